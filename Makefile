@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: setup demo test lint bench lock
+
+setup: $(READY)
+
+# pip compiles bytecode as it installs; without it, importing TensorFlow takes four times as long.
+$(READY): setup.py beam_pipeline/runners/pins.txt requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-deps -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+demo: $(READY)
+	$(BIN)/python examples/make_sample.py demo-output/clips
+	$(BIN)/tpuprep keywords --input demo-output/clips --output demo-output/dataset --holdout validation=0.2 --overwrite
+	$(BIN)/python examples/train_keywords.py demo-output/dataset --epochs 8
+	@echo "The dataset is in demo-output/dataset. Open demo-output/dataset/report.html to see it."
+
+test: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# Needs uv.
+lock:
+	$(COMPILE) setup.py --output-file beam_pipeline/runners/pins.txt
+	$(COMPILE) setup.py requirements-dev.in --constraint beam_pipeline/runners/pins.txt --output-file requirements-dev.txt

@@ -1,0 +1,133 @@
+"""Examples travel as rows of Arrow tables. A rejected row stays among the others, with its `reason` set."""
+
+import collections
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.tables.base import TEXT
+
+Rows = pa.Table
+Row = dict[str, Any]
+# Counts under tuple keys, such as ("rejected", split, reason). Tallies from any two workers add up.
+Tally = collections.Counter[tuple[Any, ...]]
+
+# `input` is the number of the --input that a row came from, and `line` its place there.
+COMMON_COLUMNS = {
+    "id": TEXT,
+    "split": TEXT,
+    "location": TEXT,
+    "input": pa.int32(),
+    "line": pa.int64(),
+    "speaker": TEXT,
+    "reason": TEXT,
+    "detail": TEXT,
+}
+_WIDE_ROW_BYTES = 1 << 14
+
+
+def conformed(rows: Rows, schema: pa.Schema) -> Rows:
+    """The rows with just the schema's columns; one that they lack is null."""
+    columns = [
+        rows[f.name].cast(f.type) if f.name in rows.schema.names else pa.nulls(len(rows), f.type) for f in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def with_columns(rows: Rows, **columns: Any) -> Rows:
+    for name, values in columns.items():
+        if (place := rows.schema.get_field_index(name)) < 0:
+            rows = rows.append_column(name, values if isinstance(values, pa.ChunkedArray) else pa.array(values))
+        else:
+            kind = rows.schema.types[place]
+            array = values.cast(kind) if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, kind)
+            rows = rows.set_column(place, name, array)
+    return rows
+
+
+def text(value: str) -> pa.Scalar:
+    return pa.scalar(value, TEXT)
+
+
+def flags(mask: Any) -> np.ndarray:
+    """An Arrow mask as NumPy booleans, with null as false."""
+    return mask.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def numbers(rows: Rows, name: str) -> np.ndarray:
+    return rows[name].fill_null(0).to_numpy()
+
+
+def alive(rows: Rows) -> np.ndarray:
+    return flags(rows["reason"].is_null())
+
+
+def kept(rows: Rows) -> Rows:
+    return rows if rows["reason"].null_count == len(rows) else rows.filter(alive(rows))
+
+
+def equal(rows: Rows, name: str, value: str) -> np.ndarray:
+    return flags(pc.equal(rows[name], value))
+
+
+def reject(rows: Rows, mask: np.ndarray, reason: str, detail: str | Callable[[int], str]) -> Rows:
+    """Marks rows as rejected. The first reason stands. `detail` may be a function of the row's number."""
+    chosen = np.flatnonzero(mask & alive(rows)).tolist() if mask.any() else []
+    return reject_each(rows, {row: (reason, detail if isinstance(detail, str) else detail(row)) for row in chosen})
+
+
+def reject_each(rows: Rows, verdicts: Mapping[int, tuple[str, str]]) -> Rows:
+    if not verdicts:
+        return rows
+    order = sorted(verdicts)
+    mask = np.zeros(len(rows), bool)
+    mask[order] = True
+    marks = {
+        name: pc.replace_with_mask(rows[name].combine_chunks(), mask, pa.array([verdicts[n][i] for n in order], TEXT))
+        for i, name in enumerate(("reason", "detail"))
+    }
+    return with_columns(rows, **marks)
+
+
+def reject_lines(rows: Rows) -> list[bytes]:
+    """The lines of `rejects.jsonl` for the rejected rows."""
+    rejected = rows.select(["id", "location", "reason", "detail", "split"]).filter(~alive(rows))
+    return [json.dumps(row).encode() + b"\n" for row in rejected.to_pylist()]
+
+
+def count_by(rows: Rows, prefix: tuple[Any, ...], *names: str) -> Tally:
+    """Counts the rows under (*prefix, *their values in these columns)."""
+    groups = rows.select(list(names)).group_by(list(names), use_threads=False).aggregate([([], "count_all")])
+    columns = [groups[name].to_pylist() for name in (*names, "count_all")]
+    return Tally({(*prefix, *values): count for *values, count in zip(*columns, strict=True)})
+
+
+def under(tally: Mapping[tuple[Any, ...], int], *prefix: Any) -> dict[Any, int]:
+    """The counts whose keys start with `prefix`, by the rest of the key: one value, or a tuple of several."""
+    found = {key[len(prefix) :]: count for key, count in tally.items() if key[: len(prefix)] == prefix}
+    return {rest[0] if len(rest) == 1 else rest: count for rest, count in sorted(found.items()) if count}
+
+
+def codes(column: pa.ChunkedArray) -> np.ndarray:
+    """A number for each value, the same for equal ones."""
+    return column.combine_chunks().dictionary_encode(null_encoding="encode").indices.to_numpy().astype(np.int64)
+
+
+def in_order(rows: Rows, order: np.ndarray, step: int) -> Iterator[Rows]:
+    """`rows.take(order)`, `step` rows at a time. Wide rows are never all copied at once."""
+    wide = rows.get_total_buffer_size() > _WIDE_ROW_BYTES * len(rows)
+    rows = rows if wide else rows.combine_chunks()
+    for start in range(0, len(order), step):
+        chosen = order[start : start + step]
+        yield pa.concat_tables([rows.slice(row, 1) for row in chosen]).combine_chunks() if wide else rows.take(chosen)
+
+
+def batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    while batch := list(itertools.islice(remaining, size)):
+        yield batch

@@ -1,0 +1,63 @@
+"""What the driver asks of a runner."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import apache_beam as beam
+
+from beam_pipeline.settings import Settings
+from beam_pipeline.stages.steps import message_in
+from beam_pipeline.workspace import Workspace
+from tpuprep.errors import TpuprepError
+
+Construct = Callable[[beam.Pipeline], Any]
+
+
+class Watcher:
+    """Hears how a run goes. This one is silent."""
+
+    def say(self, text: str) -> None:
+        pass
+
+    def progress(self, counts: Mapping[str, int], total: int | None) -> None:
+        """The running pipeline's counters, and the rows that it has to write, where that is known."""
+
+
+class Runner(contextlib.ExitStack):
+    """A context that owns the run's temporary files."""
+
+    is_local = False
+    progress_file: str | None = None
+
+    def __init__(self, settings: Settings, beam_args: list[str], watcher: Watcher) -> None:
+        super().__init__()
+        self.settings, self.beam_args, self.watcher = settings, beam_args, watcher
+
+    def __enter__(self) -> Self:
+        return self
+
+    def run(
+        self, name: str, workspace: Workspace, construct: Construct, total: int | None = None, last: bool = False
+    ) -> bool:
+        """Builds and runs one pipeline. False means that it was the `last`, and was left running."""
+        raise NotImplementedError
+
+    def check_reachable(self, paths: list[str]) -> None:
+        """Refuses files that a manifest names and that workers could not open."""
+
+    def transform_folder(self, workspace: Workspace) -> str:
+        """Where tf.Transform keeps its own files, through TensorFlow's file access."""
+        return f"{workspace.scratch}/transform"
+
+    def clean_up(self, workspace: Workspace) -> None:
+        """Removes scratch files that no run can still be using."""
+
+
+def wait_for(pipeline: beam.Pipeline) -> None:
+    try:
+        pipeline.run().wait_until_finish()
+    except Exception as error:
+        if message := message_in(str(error)):
+            raise TpuprepError(message) from None
+        raise

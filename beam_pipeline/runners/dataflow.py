@@ -1,0 +1,115 @@
+"""Dataflow: checks before submitting, and following a job."""
+
+import os
+import time
+from typing import Any
+
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+from apache_beam.runners.runner import PipelineState
+
+from beam_pipeline import plan, storage
+from beam_pipeline.runners.base import Construct, Watcher
+from beam_pipeline.runners.packaging import Remote
+from beam_pipeline.settings import Settings
+from beam_pipeline.stages.steps import message_in
+from beam_pipeline.workspace import METRICS, Workspace
+from tpuprep.errors import TpuprepError, UsageError
+
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.5, 30
+
+
+def check_visible(paths: list[str]) -> None:
+    for path in paths:
+        if not storage.is_remote(path):
+            raise UsageError(
+                f"{path} is on this machine, where Dataflow's workers cannot see it. "
+                "Give a gs:// path; `gcloud storage cp --recursive` copies a corpus there."
+            )
+
+
+class Dataflow(Remote):
+    def __init__(self, settings: Settings, beam_args: list[str], watcher: Watcher) -> None:
+        self._cloud = PipelineOptions(beam_args).view_as(GoogleCloudOptions)
+        if missing := [
+            f"--{name}" for name in ("project", "region", "temp_location") if not getattr(self._cloud, name)
+        ]:
+            raise UsageError(f"Dataflow needs {' and '.join(missing)}. See docs/dataflow.md for the whole command.")
+        if not storage.is_remote(self._cloud.temp_location):
+            raise UsageError(f"--temp_location {self._cloud.temp_location} must be on gs://.")
+        if self._cloud.template_location:
+            raise UsageError(
+                "--template_location cannot work: a run is two jobs, and the second is built from the first's result."
+            )
+        # Imported vocabularies are read here and travel in the pipeline, so they may be local.
+        check_visible([*plan.input_paths(settings), settings.output, *filter(None, [settings.reuse_transform])])
+        super().__init__(settings, beam_args, watcher)
+        self._name = (
+            self._cloud.job_name or f"tpuprep-{settings.job}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        )
+
+    def check_reachable(self, paths: list[str]) -> None:
+        check_visible(paths)
+
+    def options(self, name: str) -> PipelineOptions:
+        options = super().options(name)
+        options.view_as(GoogleCloudOptions).job_name = f"{self._name}-{name}"
+        return options
+
+    def run(
+        self, name: str, workspace: Workspace, construct: Construct, total: int | None = None, last: bool = False
+    ) -> bool:
+        pipeline = self.pipeline(name, construct)
+        try:
+            result = pipeline.run()
+        except Exception as error:
+            raise TpuprepError(
+                f"Dataflow did not accept the {name} job: {str(error).strip()[:1000]}\n"
+                "Check the project, the region and the permissions in docs/dataflow.md."
+            ) from None
+        job, cloud = result.job_id(), self._cloud
+        link = f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{job}?project={cloud.project}"
+        self.watcher.say(f"Submitted the {name} job {job}: {link}")
+        if last and not self.settings.wait:
+            return False
+        client = pipeline.runner.dataflow_client
+        try:
+            state = self._follow(result, client, total)
+        except KeyboardInterrupt:
+            self.watcher.say(f"The job goes on. To stop it: gcloud dataflow jobs cancel {job} --region {cloud.region}")
+            raise
+        if state != PipelineState.DONE:
+            raise TpuprepError(
+                f"The {name} job {job} ended as {state}: {_cause(client, job)}\n"
+                f"Its logs are at {link}. The same command resumes from the finished shards."
+            )
+        return True
+
+    def _follow(self, result: Any, client: Any, total: int | None) -> str:
+        pause = _FIRST_POLL_SECONDS
+        while True:
+            state = result.state
+            self.watcher.progress(_counters(client, result.job_id()), total)
+            if PipelineState.is_terminal(state):
+                return state
+            time.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
+
+
+def _counters(client: Any, job: str) -> dict[str, int]:
+    try:
+        metrics = client.get_job_metrics(job).metrics
+    except Exception:  # A job is not lost for want of its counters.
+        return {}
+    counts: dict[str, int] = {}
+    for metric in metrics:
+        context = metric.name.context
+        if context.get("namespace") == METRICS and context.get("tentative") == "true" and metric.scalar is not None:
+            counts[metric.name.name] = counts.get(metric.name.name, 0) + int(metric.scalar)
+    return counts
+
+
+def _cause(client: Any, job: str) -> str:
+    texts = [message.message_text for message in client.list_messages(job, minimum_importance="JOB_MESSAGE_ERROR")[0]]
+    return next(filter(None, map(message_in, texts)), None) or (
+        texts[-1].strip()[-1000:] if texts else "no error was logged"
+    )

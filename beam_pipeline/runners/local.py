@@ -1,0 +1,80 @@
+"""A run on this machine, in threads: the work releases the GIL, and a process would import TensorFlow again."""
+
+import collections
+import contextlib
+import logging
+import os
+import tempfile
+import threading
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+from beam_pipeline import storage
+from beam_pipeline.machine import cores
+from beam_pipeline.runners.base import Construct, Runner, Watcher, wait_for
+from beam_pipeline.settings import Settings
+from beam_pipeline.workspace import Workspace, abandoned
+
+_POLL_SECONDS = 0.2
+
+# Beam warns that workers of its in-memory mode are not parallel. They are threads, without gRPC between them.
+logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_workers" not in str(record.msg))
+
+
+class Local(Runner):
+    is_local = True
+    progress_file: str
+
+    def __init__(self, settings: Settings, beam_args: list[str], watcher: Watcher) -> None:
+        super().__init__(settings, beam_args, watcher)
+        self._folder = self.enter_context(tempfile.TemporaryDirectory(prefix="tpuprep-", ignore_cleanup_errors=True))
+        self.progress_file = f"{self._folder}/progress"
+
+    def run(
+        self, name: str, workspace: Workspace, construct: Construct, total: int | None = None, last: bool = False
+    ) -> bool:
+        options = PipelineOptions(self.beam_args, save_main_session=False)
+        if self.settings.local_workers or not any(a.startswith("--direct_num_workers") for a in self.beam_args):
+            options.view_as(DirectOptions).direct_num_workers = self.settings.local_workers or cores()
+        pipeline = beam.Pipeline(FnApiRunner(), options)
+        construct(pipeline)
+
+        storage.write(self.progress_file, b"")
+        ended = threading.Event()
+        follower = threading.Thread(target=self._follow, args=(ended, total), daemon=True)
+        follower.start()
+        try:
+            wait_for(pipeline)
+        except BaseException:
+            abandoned.add(workspace.run)
+            raise
+        finally:
+            ended.set()
+            follower.join()
+        return True
+
+    def _follow(self, ended: threading.Event, total: int | None) -> None:
+        counts, rest = collections.Counter[str](), ""
+        with open(self.progress_file) as file:
+            while True:
+                finished = ended.wait(_POLL_SECONDS)
+                *lines, rest = (rest + file.read()).split("\n")
+                for stage, count in map(str.split, lines):
+                    counts[stage] += int(count)
+                self.watcher.progress(counts, total)
+                if finished:
+                    return
+
+    def transform_folder(self, workspace: Workspace) -> str:
+        return f"{self._folder}/transform"
+
+    def clean_up(self, workspace: Workspace) -> None:
+        if storage.is_remote(workspace.output):  # There is no lock there, so other scratch may be in use.
+            storage.remove_tree(workspace.scratch)
+            return
+        storage.remove_tree(storage.parent_of(workspace.scratch))
+        for folder in (f"{workspace.staging}/unpacked", workspace.staging):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)

@@ -1,0 +1,95 @@
+"""tf.Transform's analysers, as the parts of a `preprocessing_fn` see them."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+
+from beam_pipeline import storage
+from beam_pipeline.stages.steps import start, step
+from beam_pipeline.vocabularies import counted
+from tpuprep.vocabulary import format_tokens
+from transforms.recipe import Lookup, VocabularyRule
+
+_PARTS = 16  # Tokens are counted in this many parts, so that no worker holds them all.
+_MERGED_AT = 200_000
+
+
+class TransformAnalyzers:
+    def vocabulary(self, tokens: tf.Tensor, rule: VocabularyRule) -> Lookup:
+        distinct, _, counts = tf.unique_with_counts(tokens, tf.int64)
+        parts = tf.strings.to_hash_bucket_fast(distinct, _PARTS if rule.size else 1)
+        (path,) = tft.experimental.ptransform_analyzer(
+            [distinct, counts, parts],
+            _CountTokens(rule),
+            output_dtypes=[tf.string],
+            output_shapes=[[]],
+            output_asset_default_values=[b"placeholder\n"],
+            name=f"{rule.name}_vocabulary",
+        )
+        # A one-hot's depth must be static. The file exists only in the last trace, which is the one that is saved.
+        size = 1 if tf.is_symbolic_tensor(path) else storage.read(path.numpy().decode()).count(b"\n")
+        return Lookup(lambda values: tft.apply_vocabulary(values, path), size)
+
+    def sum(self, values: tf.Tensor) -> tf.Tensor:
+        return tft.sum(values, reduce_instance_dims=False)
+
+
+class _CountTokens(tft_beam.experimental.PTransformAnalyzer):
+    def __init__(self, rule: VocabularyRule) -> None:
+        super().__init__()
+        self._rule = rule
+
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        parts = batches | step("Divide", _divided) | "Count" >> beam.CombinePerKey(_MergeCounts(self._rule))
+        best = beam.pvalue.AsList(parts | beam.Values())
+        return start(batches.pipeline, "Once") | step("Write", _write, best, self._rule, self.base_temp_dir)
+
+
+def _divided(batch: tuple[np.ndarray, ...]) -> Iterator[tuple[int, pa.Table]]:
+    tokens, counts, parts = batch
+    table = pa.table([tokens, counts], schema=counted.COUNTS)
+    for part in np.unique(parts).tolist():
+        yield part, table.filter(parts == part)
+
+
+class _MergeCounts(beam.CombineFn):
+    """An accumulator is a list of tables, merged once the later ones outweigh the first."""
+
+    def __init__(self, rule: VocabularyRule) -> None:
+        self._rule = rule
+
+    def create_accumulator(self):  # type: ignore[no-untyped-def]
+        return []
+
+    def add_input(self, tables, table):  # type: ignore[no-untyped-def]
+        tables.append(table)
+        return (
+            self.compact(tables)
+            if sum(map(len, tables)) > max(2 * len(tables[0]), _MERGED_AT) or len(tables) > 64
+            else tables
+        )
+
+    def compact(self, tables):  # type: ignore[no-untyped-def]
+        return [counted.merged(tables)]
+
+    def merge_accumulators(self, accumulators):  # type: ignore[no-untyped-def]
+        merged = self.create_accumulator()
+        for tables in accumulators:
+            for table in tables:
+                merged = self.add_input(merged, table)
+        return merged
+
+    def extract_output(self, tables):  # type: ignore[no-untyped-def]
+        return counted.best(counted.merged(tables), self._rule)
+
+
+def _write(_: bytes, parts: Iterable[pa.Table], rule: VocabularyRule, folder: str) -> Iterator[np.ndarray]:
+    path = f"{folder}/{uuid.uuid4().hex}/{rule.name}"
+    storage.write(path, format_tokens(counted.tokens(counted.merged(parts), rule)))
+    yield np.array(path.encode(), object)

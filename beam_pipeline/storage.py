@@ -1,0 +1,179 @@
+"""Files, local or on gs://. A path is always a name, never a pattern."""
+
+import concurrent.futures
+import contextlib
+import io
+import os
+import shutil
+import stat as modes
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
+
+from tpuprep.errors import TpuprepError, UsageError
+
+T, R = TypeVar("T"), TypeVar("R")
+_REQUESTS_AT_ONCE = 16
+
+
+class Entry(NamedTuple):
+    """A file. `version` changes when it is written again."""
+
+    path: str
+    size: int
+    version: int
+
+
+def is_remote(path: str) -> bool:
+    return path.startswith("gs://")
+
+
+def absolute(path: str) -> str:
+    if is_remote(path):
+        return path.rstrip("/")
+    if "://" in path:
+        raise UsageError(f"{path} is neither local nor on gs://. Copy it to one of the two.")
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def parent_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def explained(error: OSError) -> str:
+    return (
+        f"{error.filename or 'A file'}: {error.strerror}. Mend that and repeat the command; finished shards are kept."
+    )
+
+
+def _gcs() -> Any:
+    from beam_pipeline import gcs  # Imports Beam, which a local listing has no need of.
+
+    return gcs
+
+
+def stat(path: str) -> Entry | None:
+    """The file, or None if there is none."""
+    if is_remote(path):
+        return _gcs().stat(path)
+    try:
+        found = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    except OSError as error:
+        if error.errno in (36, 40):  # A name too long, or a loop of links.
+            return None
+        raise
+    return Entry(path, found.st_size, found.st_mtime_ns) if modes.S_ISREG(found.st_mode) else None
+
+
+def is_folder(path: str) -> bool:
+    return _gcs().is_folder(path) if is_remote(path) else os.path.isdir(path)
+
+
+def children(folder: str, most: int | None = None) -> tuple[list[str], list[str]]:
+    """The names of the folders and the files in a folder, sorted. `most` stops a long remote listing early."""
+    if is_remote(folder):
+        return _gcs().children(folder, most)
+    folders: list[str] = []
+    files: list[str] = []
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            (folders if entry.is_dir() else files).append(entry.name)
+    return sorted(folders), sorted(files)
+
+
+def walk(folder: str, deep: bool = True, above: tuple[str, ...] = ()) -> Iterator[Entry]:
+    """The files in a folder and, if `deep`, below it. A broken link is a file of size -1."""
+    if is_remote(folder):
+        yield from _gcs().walk(folder, deep)
+        return
+    if (real := os.path.realpath(folder)) in above:
+        return
+    folders, files = children(folder)
+    for name in files:
+        yield stat(f"{folder}/{name}") or Entry(f"{folder}/{name}", -1, 0)
+    for name in folders if deep else ():
+        yield from walk(f"{folder}/{name}", True, (*above, real))
+
+
+def reading(path: str, size: int | None = None) -> contextlib.AbstractContextManager[BinaryIO]:
+    """A seekable file. Giving its `size` saves a request."""
+    return _gcs().reading(path, size) if is_remote(path) else cast(BinaryIO, io.FileIO(path))
+
+
+def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
+    if is_remote(path):
+        return _gcs().read(path, offset, length)
+    with open(path, "rb") as file:
+        file.seek(offset)
+        return file.read(length)
+
+
+@contextlib.contextmanager
+def creating(path: str) -> Iterator[BinaryIO]:
+    """A new file, which appears whole or not at all."""
+    if is_remote(path):
+        with _gcs().creating(path) as file:
+            yield file
+        return
+    os.makedirs(parent_of(path), exist_ok=True)
+    partial = f"{parent_of(path)}/.{uuid.uuid4().hex}.partial"
+    try:
+        with open(partial, "wb") as file:
+            yield file
+        os.replace(partial, path)
+    except BaseException as error:
+        remove(partial)
+        if isinstance(error, OSError) and error.errno in (27, 28, 122):  # Too large, no space, over quota.
+            raise TpuprepError(
+                f"Cannot write {path}: {error.strerror}. Free some space and repeat the command; "
+                "finished shards are kept."
+            ) from None
+        raise
+
+
+def write(path: str, content: bytes) -> None:
+    with creating(path) as file:
+        file.write(content)
+
+
+def copy(source: str, target: str) -> None:
+    with reading(source) as old, creating(target) as new:
+        shutil.copyfileobj(old, new, 1 << 22)
+
+
+def move(source: str, target: str) -> None:
+    """Moves a file within one file system, replacing any at `target`."""
+    if is_remote(source):
+        _gcs().move(source, target)
+    else:
+        os.makedirs(parent_of(target), exist_ok=True)
+        os.replace(source, target)
+
+
+def remove(path: str) -> None:
+    if is_remote(path):
+        _gcs().remove(path)
+    else:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(path)
+
+
+def remove_tree(folder: str) -> None:
+    if is_remote(folder):
+        each(remove, [entry.path for entry in walk(folder)], remote=True)
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def each(function: Callable[[T], R], items: Iterable[T], remote: bool) -> list[R]:
+    """`function` over the items, in order: many at once where each would wait for a reply."""
+    if not remote:
+        return [function(item) for item in items]
+    with concurrent.futures.ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(function, items))

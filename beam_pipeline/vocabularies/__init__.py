@@ -1,0 +1,1 @@
+"""Where vocabularies come from: counted by an analyser, trained on a sample, or imported."""

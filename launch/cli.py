@@ -1,0 +1,107 @@
+"""The `tpuprep` command. Exit status: 0 done, 1 failed, 2 bad usage, 130 interrupted."""
+
+import argparse
+import contextlib
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+import tpuprep
+from beam_pipeline import storage
+from launch import arguments, process
+from launch.summary import dry_run_summary, summary
+from launch.terminal import show
+from tpuprep.errors import TpuprepError, UsageError, counted
+
+
+def entry() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = main(sys.argv[1:], own_process=True)
+    except Exception:
+        traceback.print_exc()
+        show(["tpuprep: that is a fault of ours, not of your input. --verbose shows more."], sys.stderr)
+        status = 1
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)  # TensorFlow takes a second to shut down, and after a failure its threads may not.
+
+
+def main(argv: Sequence[str], own_process: bool = False) -> int:
+    try:
+        parsed = arguments.parse(argv or ["--help"])
+        if own_process:
+            logging.basicConfig(level=logging.INFO) if parsed.verbose else process.quieten()
+            process.tune(parsed.settings.local_workers if "settings" in parsed else None)
+        with process.importing() if own_process else contextlib.nullcontext():
+            if "settings" in parsed:
+                import beam_pipeline.driver  # noqa: F401
+        return _COMMANDS.get(parsed.command, _job)(parsed)
+    except TpuprepError as error:
+        show([f"tpuprep: {error}"], sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        if error.errno is None:
+            raise
+        show([f"tpuprep: {storage.explained(error)}"], sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        show(["tpuprep: interrupted. The same command resumes from the finished shards."], sys.stderr)
+        return 130
+
+
+def _job(parsed: argparse.Namespace) -> int:
+    from beam_pipeline.driver import watched_run
+    from beam_pipeline.estimate import estimate
+    from launch.progress import Progress
+
+    if parsed.dry_run:
+        show(dry_run_summary(estimate(parsed.settings)))
+        return 0
+    with contextlib.closing(Progress()) as progress:
+        manifest = watched_run(parsed.settings, parsed.beam_args, progress)
+    output = parsed.settings.output
+    show(summary(manifest, output) if manifest else [f"The dataset is ready once {output}/dataset.json exists."])
+    return 0
+
+
+def _inspect(parsed: argparse.Namespace) -> int:
+    import tensorflow as tf
+
+    from launch import inspection
+
+    data = tpuprep.load(parsed.directory)
+    try:
+        show([inspection.as_json(data)] if parsed.json else inspection.as_text(data))
+    except tf.errors.OpError:
+        raise TpuprepError(f"{data.directory} has a file that cannot be read. `tpuprep verify` names it.") from None
+    return 0
+
+
+def _verify(parsed: argparse.Namespace) -> int:
+    from beam_pipeline.verify import problems
+
+    directory = storage.absolute(parsed.directory)
+    if found := problems(directory):
+        listed = "".join(f"\n  {problem}" for problem in found)
+        raise TpuprepError(
+            f"{directory} has {counted(len(found), 'fault')}:{listed}\nRestore it, or repeat its command with --overwrite."
+        )
+    show([f"{directory} is whole: counts, checksums, schema and graph all hold."])
+    return 0
+
+
+def _export(parsed: argparse.Namespace) -> int:
+    tpuprep.load(parsed.directory).export(parsed.output)
+    show([f"The SavedModel is in {parsed.output}."])
+    return 0
+
+
+_COMMANDS = {"inspect": _inspect, "verify": _verify, "export": _export}

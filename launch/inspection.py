@@ -1,0 +1,70 @@
+"""`tpuprep inspect`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from launch.summary import feature_table, split_table, vocabulary_line
+from tpuprep.data import PreparedData
+from tpuprep.manifest import TRAIN
+
+_EXAMPLES = 3
+
+
+def examples(data: PreparedData) -> list[dict[str, Any]]:
+    """The first few records of the first split, with ids decoded and large arrays left as their range."""
+    split, vocabularies = _first_split(data), data.manifest["vocabularies"]
+    batches = data.numpy_iterator(split, 1, shuffle=False, repeat=False, strings=True, one_hot=False)
+    shown = []
+    for _, batch in zip(range(_EXAMPLES), batches, strict=False):
+        example: dict[str, Any] = {}
+        for name in (name for name in data.manifest["features"] if name in batch):
+            value, side = batch[name][0], name.removesuffix("_ids")
+            if side in vocabularies:
+                example[name] = data.decode(value, side)
+            elif isinstance(value, bytes):
+                example[name] = value.decode(errors="replace")
+            elif not np.ndim(value):
+                example[name] = value.item()
+            elif value.dtype != object and (value.dtype.kind == "f" or not vocabularies):
+                example[name] = {"shape": list(value.shape), "min": value.min().item(), "max": value.max().item()}
+        shown.append(example)
+    return shown
+
+
+def snippet(data: PreparedData) -> list[str]:
+    split = _first_split(data)
+    size = min(128, max(data.splits[split] // len(data.shapes()), 1))
+    return [
+        "import tpuprep",
+        f"data = tpuprep.load({data.directory!r})",
+        f"batches = data.dataset({split!r}, batch_size={size})",
+        f"steps = data.steps({split!r}, {size})",
+    ]
+
+
+def as_json(data: PreparedData) -> str:
+    return json.dumps(data.manifest | {"examples": examples(data), "python": "\n".join(snippet(data))}, indent=1)
+
+
+def as_text(data: PreparedData) -> Iterator[str]:
+    manifest = data.manifest
+    yield f"{data.directory}: tpuprep {manifest['job']}, format version {manifest['format_version']}"
+    yield from split_table(manifest)
+    yield "Features:"
+    yield from feature_table(manifest["features"], manifest["buckets"])
+    yield from vocabulary_line(manifest)
+    for number, example in enumerate(examples(data), 1):
+        yield f"Example {number} of {_first_split(data)}:"
+        for name, value in example.items():
+            text = f"from {value['min']:.4g} to {value['max']:.4g}" if isinstance(value, dict) else str(value)
+            yield f"  {name}: " + text.replace("\n", "\\n")
+    yield from (f"Warning: {warning}" for warning in manifest["warnings"])
+    yield "To load it:"
+    yield from (f"  {line}" for line in snippet(data))
+
+
+def _first_split(data: PreparedData) -> str:
+    return min((name for name, count in data.splits.items() if count), key=lambda name: name != TRAIN)

@@ -1,0 +1,47 @@
+"""Settings of the whole process, which suit the command and would not suit a library."""
+
+import contextlib
+import ctypes
+import gc
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+
+from beam_pipeline.machine import cores
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def quieten() -> None:
+    """TensorFlow's C++ writes to descriptor 2 before any setting can stop it, so our messages move to a copy."""
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    logging.disable(logging.CRITICAL)
+    warnings.simplefilter("ignore")
+    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
+def tune(workers: int | None) -> None:
+    """Before TensorFlow is imported. Each worker has a core, so an op has no use for threads of its own."""
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(workers or cores()))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
+    with contextlib.suppress(OSError, AttributeError):  # glibc only.
+        # By default every batch's buffers are mapped, faulted in page by page, and unmapped again.
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Imports make millions of objects that live for good; collecting among them is a fifth of start-up."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

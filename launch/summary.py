@@ -1,0 +1,71 @@
+"""What is printed after a run, and for `--dry-run`."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from launch.terminal import columns
+from tpuprep.errors import size_text
+from tpuprep.manifest import REJECTS, REPORT, Manifest
+
+if TYPE_CHECKING:
+    from beam_pipeline.estimate import Estimate
+
+
+def split_table(manifest: Manifest) -> list[str]:
+    splits = manifest["splits"].values()
+    table = {"split": list(manifest["splits"]), "examples": [f"{split['examples']:,}" for split in splits]}
+    if any(split["inputs"] != split["examples"] for split in splits):
+        table["from inputs"] = [f"{split['inputs']:,}" for split in splits]
+    table["rejected"] = [f"{split['rejected']:,}" for split in splits]
+    if manifest["job"] == "keywords" or manifest["settings"].get("truncate"):
+        table["trimmed" if manifest["job"] == "keywords" else "cut"] = [f"{split['shortened']:,}" for split in splits]
+    for side in (side for side in manifest["vocabularies"] if side != "label"):
+        table[f"unknown {side}"] = [f"{split.get('unknown_rate', {}).get(side, 0):.2%}" for split in splits]
+    table["shards"] = [f"{len(split['shards']):,}" for split in splits]
+    table["size"] = [size_text(sum(shard["bytes"] for shard in split["shards"])) for split in splits]
+    return columns([list(table), *zip(*table.values(), strict=True)])
+
+
+def feature_table(features: Mapping[str, Any], buckets: list[int] | None) -> list[str]:
+    rows = [(name, f["dtype"], str(f["shape"]).replace("None", "bucket")) for name, f in features.items()]
+    return columns(rows, numbers=False) + ([f"  bucket is one of {', '.join(map(str, buckets))}"] if buckets else [])
+
+
+def vocabulary_line(manifest: Manifest) -> Iterator[str]:
+    sizes = [
+        f"{info['size']:,} labels" if name == "label" else f"{name} {info['size']:,} ({info['tokenizer']})"
+        for name, info in manifest["vocabularies"].items()
+    ]
+    if sizes:
+        yield f"Vocabulary: {', '.join(sizes)}"
+
+
+def summary(manifest: Manifest, directory: str) -> Iterator[str]:
+    yield from split_table(manifest)
+    shapes = [
+        f"{name} {f['shape']}" for name, f in manifest["features"].items() if f["shape"] and not name.endswith("mask")
+    ]
+    if shapes:
+        yield f"Shapes: {', '.join(shapes[:4])}".replace("None", "/".join(map(str, manifest["buckets"] or [])))
+    yield from vocabulary_line(manifest)
+    for name, split in manifest["splits"].items():
+        if reasons := split["rejected_by_reason"]:
+            yield f"Rejected from {name}: {', '.join(f'{n:,} {reason}' for reason, n in reasons.items())} (see {REJECTS})"
+    if manifest["leaks"] and len(manifest["splits"]) > 1:
+        yield f"Leaks between splits: {', '.join(f'{count:,} {kind}' for kind, count in manifest['leaks'].items())}"
+    yield from (f"Warning: {warning}" for warning in manifest["warnings"])
+    yield f"The dataset is in {directory}. Open {REPORT} there to see it."
+
+
+def dry_run_summary(estimate: "Estimate") -> Iterator[str]:
+    yield from estimate.layouts
+    yield "Features (sizes that come from the data are the sample's):"
+    yield from feature_table(estimate.features, estimate.buckets)
+    yield "Estimated from a sample:"
+    rows = [
+        (name, f"{s['examples']:,}", f"{s['rejected']:,}", f"{s['shards']:,}", size_text(s["bytes"]))
+        for name, s in estimate.splits.items()
+    ]
+    yield from columns([("split", "examples", "rejected", "shards", "size"), *rows])
+    yield from (f"Warning: {warning}" for warning in estimate.warnings)
+    yield f"About {size_text(sum(split['bytes'] for split in estimate.splits.values()))} in all. Nothing was written."

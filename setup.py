@@ -1,0 +1,43 @@
+"""Packaging. Exact versions of everything are in beam_pipeline/runners/pins.txt and requirements-dev.txt."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+PACKAGES = ["beam_pipeline", "launch", "tpuprep", "transforms"]
+
+setup(
+    name="tpuprep",
+    version=re.findall(r'__version__ = "(.+)"', (HERE / "tpuprep/__init__.py").read_text())[0],
+    description="Speech and translation corpora to TPU-ready TFRecords, with Apache Beam and tf.Transform",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11,<3.14",
+    packages=find_packages(include=[pattern for name in PACKAGES for pattern in (name, f"{name}.*")]),
+    package_data={
+        "beam_pipeline.runners": ["pins.txt"],
+        "beam_pipeline.report": ["page.html"],
+        "tpuprep": ["py.typed"],
+    },
+    install_requires=[
+        # These five must be the same on the launcher and on every worker.
+        "apache-beam[gcp]==2.78.0",
+        "tensorflow==2.21.0",
+        "tensorflow-text==2.21.1",
+        "tensorflow-transform==1.21.0",
+        "tfx-bsl==1.21.0",
+        "av>=18",
+        "google-crc32c>=1.7",
+        "jinja2>=3.1",
+        "numpy>=2",
+        "pyarrow>=20",
+        "pyyaml>=6",
+        "rich>=13",
+        "sentencepiece>=0.2.1",
+        "soundfile>=0.13",
+        "soxr>=1",
+    ],
+    entry_points={"console_scripts": ["tpuprep = launch.cli:entry"]},
+)

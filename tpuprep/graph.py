@@ -1,0 +1,88 @@
+"""The saved tf.Transform graph, loaded with plain TensorFlow."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tpuprep.derived import Features
+from tpuprep.errors import TpuprepError, UsageError, suggest
+
+GraphInfo = Mapping[str, Any]
+
+
+def load_graph(path: str, info: GraphInfo) -> Any:
+    """The SavedModel at `path`; `info` is the `graph` entry of `dataset.json`."""
+    if info["needs_tensorflow_text"]:
+        try:
+            import tensorflow_text  # noqa: F401  (registers the graph's text ops)
+        except ImportError:
+            raise TpuprepError("This graph tokenises text. Run: pip install tensorflow-text==2.21.1") from None
+    try:
+        return tf.saved_model.load(path)
+    except Exception as error:  # A damaged model surfaces as any of a dozen types.
+        cause = str(error).strip().partition("\n")[0]
+        raise TpuprepError(f"The graph in {path} does not load: {cause} Check it with `tpuprep verify`.") from error
+
+
+def apply_graph(graph: Any, info: GraphInfo, inputs: Mapping[str, Any]) -> Features:
+    """The outputs that follow from `inputs`. The graph wants every input, so absent ones get dummies."""
+    given = next(iter(inputs.values()))
+    count = given.nrows() if isinstance(given, tf.RaggedTensor) else tf.shape(given, tf.int64)[0]
+    filled = dict(inputs)
+    for name, spec in info["inputs"].items():
+        if name in inputs:
+            continue
+        if spec["kind"] == "waveform":
+            filled[name] = tf.RaggedTensor.from_row_splits(
+                tf.zeros([0]), tf.zeros([count + 1], tf.int64), validate=False
+            )
+        else:
+            filled[name] = tf.zeros([count, *spec["shape"]], spec["dtype"])
+    outputs = graph.transform_fn(filled)
+    return {output: outputs[output] for name in inputs for output in info["inputs"][name]["outputs"]}
+
+
+def graph_inputs(info: GraphInfo, raw: Mapping[str, Any]) -> dict[str, Any]:
+    """A user's lists, arrays or tensors as the tensors that the graph takes."""
+    known = info["inputs"]
+    if not raw:
+        raise UsageError(f"Give at least one of the graph's inputs: {', '.join(known)}.")
+    tensors = {}
+    for name, value in raw.items():
+        if name not in known:
+            raise UsageError(f"The graph has no input {name!r}.{suggest(name, known)} It takes: {', '.join(known)}.")
+        spec = known[name]
+        if spec["kind"] == "waveform":
+            tensors[name] = _waveforms(name, value)
+            continue
+        tensor = tf.convert_to_tensor(value, tf.string) if spec["dtype"] == "string" else tf.cast(value, spec["dtype"])
+        if not tensor.shape.is_compatible_with([None, *spec["shape"]]):
+            raise UsageError(f"{name} has shape {tensor.shape}, not {(None, *spec['shape'])}. Give a list of examples.")
+        tensors[name] = tensor
+    counts = {name: tensor.shape[0] for name, tensor in tensors.items() if tensor.shape[0] is not None}
+    if len(set(counts.values())) > 1:
+        raise UsageError(f"The inputs hold different numbers of examples: {counts}. Give the same number of each.")
+    return tensors
+
+
+def _waveforms(name: str, value: Any) -> tf.RaggedTensor:
+    problem = UsageError(
+        f"{name} must be a list of clips, each one channel of floats from -1 to 1 at the dataset's sample rate. "
+        "Divide 16-bit samples by 32768, and wrap a single clip in a list."
+    )
+    if isinstance(value, tf.Tensor | tf.RaggedTensor):
+        if value.shape.rank != 2 or not value.dtype.is_floating:
+            raise problem
+        ragged = value if isinstance(value, tf.RaggedTensor) else tf.RaggedTensor.from_tensor(value)
+        return tf.cast(ragged, tf.float32).with_row_splits_dtype(tf.int64)
+    clips = [np.asarray(clip) for clip in value]
+    if not clips or any(clip.ndim != 1 or clip.dtype.kind != "f" for clip in clips):
+        raise problem
+    return ragged_clips(clips)
+
+
+def ragged_clips(clips: list[np.ndarray]) -> tf.RaggedTensor:
+    splits = np.cumsum([0, *map(len, clips)], dtype=np.int64)
+    return tf.RaggedTensor.from_row_splits(np.concatenate(clips, dtype=np.float32), splits, validate=False)

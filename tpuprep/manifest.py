@@ -1,0 +1,56 @@
+"""The names in a dataset's folder, and the reading of `dataset.json`. docs/format.md describes both."""
+
+import json
+from typing import Any
+
+from tpuprep.errors import TpuprepError
+
+FORMAT_VERSION = 1
+MANIFEST = "dataset.json"
+STAGING = ".staging"
+GRAPH = "transform_fn"
+REJECTS = "rejects.jsonl"
+REPORT = "report.html"
+TRAIN = "train"
+
+Manifest = dict[str, Any]
+
+_REQUIRED = ("job", "settings", "features", "graph", "vocabularies", "buckets", "splits", "files")
+
+
+def parse_manifest(content: bytes, directory: str) -> Manifest:
+    """The manifest, if this release can read it."""
+    place = f"{directory}/{MANIFEST}"
+    try:
+        manifest = json.loads(content)
+        version = int(manifest["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise TpuprepError(
+            f"{place} is damaged, or tpuprep did not write it ({error!r}). Restore it, or use another folder."
+        ) from None
+    if version > FORMAT_VERSION:
+        raise TpuprepError(
+            f"{place} has format version {version}, which is newer than this tpuprep reads "
+            f"(up to {FORMAT_VERSION}). Upgrade tpuprep."
+        )
+    if missing := [key for key in _REQUIRED if key not in manifest]:
+        raise TpuprepError(f"{place} is damaged: it lacks {', '.join(missing)}. Restore it, or use another folder.")
+    return manifest
+
+
+def no_dataset(directory: str, unfinished: bool) -> TpuprepError:
+    """The error for a folder without a manifest."""
+    if unfinished:
+        return TpuprepError(
+            f"{directory} is unfinished: it has no {MANIFEST} yet. Wait for the run, or repeat its command to resume."
+        )
+    return TpuprepError(f"{directory} is not a dataset: it has no {MANIFEST}. Give the --output of a finished run.")
+
+
+def stored_shapes(manifest: Manifest, bucket: int) -> dict[str, list[int]]:
+    """Each feature's shape in the records of one bucket. A dataset without buckets has only bucket 0."""
+    length = manifest["buckets"][bucket] if manifest["buckets"] else 0
+    return {
+        name: [length if size is None else size for size in feature["shape"]]
+        for name, feature in manifest["features"].items()
+    }

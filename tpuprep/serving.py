@@ -1,0 +1,91 @@
+"""A SavedModel that takes raw waveforms or text: the preprocessing alone, or with a Keras model behind it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tpuprep.derived import Features, derive
+from tpuprep.errors import UsageError
+from tpuprep.graph import apply_graph
+from tpuprep.keras_io import Names, default_names, listed, select
+from tpuprep.manifest import Manifest
+
+_SERVED = {"keywords": "waveform", "asr": "waveform", "translation": "source", "speech-pairs": "source_waveform"}
+
+
+def serving_inputs(manifest: Manifest) -> list[str]:
+    """The graph's inputs that exist at serving time: no label, transcript or target."""
+    job = manifest["job"]
+    return [_SERVED[job]] if job in _SERVED else list(manifest["graph"]["inputs"])
+
+
+def preprocess(graph: Any, manifest: Manifest, inputs: Mapping[str, Any], one_hots: list[str]) -> Features:
+    """Raw inputs to the features that the loader gives for the same example."""
+    features = derive(apply_graph(graph, manifest["graph"], inputs), manifest, one_hots)
+    if manifest["settings"].get("pack"):  # One pair to a row, as in evaluation.
+        for side in ("source", "target"):
+            if (mask := features.get(f"{side}_mask")) is not None:
+                features[f"{side}_segment_ids"] = mask
+                features[f"{side}_positions"] = mask * tf.range(mask.shape[1])
+    return features
+
+
+def export(graph: Any, manifest: Manifest, directory: str, model: Any, inputs: Names | None) -> None:
+    """See `PreparedData.export`."""
+    if tf.io.gfile.exists(directory) and not (tf.io.gfile.isdir(directory) and not tf.io.gfile.listdir(directory)):
+        raise UsageError(f"{directory} already exists and is not an empty folder. Export to a new one.")
+    names = inputs or default_names(manifest)[0]
+    if model is not None and names is None:
+        raise UsageError("An arrays dataset has no default inputs. Name the model's with inputs=.")
+    known = manifest["graph"]["inputs"]
+    raw = [name for name in serving_inputs(manifest) if model is None or inputs is None or _feeds(known[name], inputs)]
+    audio = [name for name in raw if known[name]["kind"] == "waveform"]
+    specs = {name: tf.TensorSpec([None, *known[name]["shape"]], known[name]["dtype"], name) for name in raw}
+    if model is not None and names is not None:
+        specs |= _decoder_specs(graph, manifest, raw, listed(names))
+
+    def serve(**given: tf.Tensor) -> Features:
+        tensors = {name: given.pop(name) for name in raw}
+        for name in audio:
+            lengths = given.pop(f"{name}_length", None)
+            tensors[name] = tf.RaggedTensor.from_tensor(tensors[name], lengths)
+        features = given | preprocess(graph, manifest, tensors, [])
+        if model is None or names is None:
+            return features
+        outputs = model(select(features, names, manifest), training=False)
+        if isinstance(outputs, list | tuple):
+            return {f"output_{number}": output for number, output in enumerate(outputs)}
+        return dict(outputs) if isinstance(outputs, Mapping) else {"output": outputs}
+
+    module = tf.Module()
+    module.graph = graph
+    if model is not None:
+        module.model_variables = [getattr(variable, "value", variable) for variable in model.variables]
+    signatures = {"serving_default": tf.function(serve).get_concrete_function(**specs)}
+    if audio:
+        lengths = {f"{name}_length": tf.TensorSpec([None], tf.int32, f"{name}_length") for name in audio}
+        signatures["padded"] = tf.function(serve).get_concrete_function(**specs, **lengths)
+    tf.saved_model.save(module, directory, signatures)
+
+
+def _feeds(graph_input: Mapping[str, Any], names: Names) -> bool:
+    return graph_input["kind"] != "array" or bool(set(graph_input["outputs"]) & set(listed(names)))
+
+
+def _decoder_specs(graph: Any, manifest: Manifest, raw: list[str], names: list[str]) -> dict[str, tf.TensorSpec]:
+    """The model's inputs that raw input cannot give, such as the ids decoded so far. The caller supplies them."""
+
+    def features_from(inputs: list[str]) -> Features:
+        specs = {}
+        for name in inputs:
+            info = manifest["graph"]["inputs"][name]
+            kind = tf.RaggedTensorSpec if info["kind"] == "waveform" else tf.TensorSpec
+            specs[name] = kind([None, *info["shape"]], tf.as_dtype(info["dtype"]))
+        traced = tf.function(lambda tensors: preprocess(graph, manifest, tensors, []))
+        return traced.get_concrete_function(specs).structured_outputs
+
+    served, every = features_from(raw), features_from(list(manifest["graph"]["inputs"]))
+    return {
+        name: tf.TensorSpec.from_tensor(select(every, name, manifest), name) for name in names if name not in served
+    }

@@ -1,0 +1,32 @@
+"""A row of an array, stored as it is."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from transforms.recipe import Analyzers, Tensors
+
+
+@dataclasses.dataclass(frozen=True)
+class ArrayPart:
+    """With `stored_depth`, the row's one-hot form is stored beside it."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    stored_depth: int | None
+
+    def inputs(self) -> dict[str, dict[str, Any]]:
+        outputs = [self.name, f"{self.name}_one_hot"] if self.stored_depth else [self.name]
+        return {self.name: {"kind": "array", "dtype": self.dtype, "shape": list(self.shape), "outputs": outputs}}
+
+    def analysed(self) -> list[str]:
+        return []
+
+    def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors:
+        outputs = {self.name: tf.identity(inputs[self.name])}
+        if self.stored_depth:
+            outputs[f"{self.name}_one_hot"] = tf.one_hot(inputs[self.name], self.stored_depth)
+        return outputs

@@ -1,0 +1,74 @@
+"""A job's `preprocessing_fn` is a list of parts, each of which turns some inputs into some stored features."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import tensorflow as tf
+
+Tensors = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class VocabularyRule:
+    """How counted tokens become a vocabulary.
+
+    Attributes:
+        name: The name of its file.
+        reserved: The first entries, whatever the counts.
+        size: An upper bound, the reserved entries included.
+        min_count: Rarer tokens are left out.
+        by_name: Sorted order. Otherwise the order is falling frequency, with ties in sorted order.
+    """
+
+    name: str
+    reserved: tuple[str, ...] = ()
+    size: int | None = None
+    min_count: int = 1
+    by_name: bool = False
+
+
+class Lookup(NamedTuple):
+    """A vocabulary in the graph. `ids` gives -1 for a token that it lacks."""
+
+    ids: Callable[[tf.Tensor], tf.Tensor]
+    size: int
+
+
+class Analyzers(Protocol):
+    """What needs a full pass over the corpus. The pipeline supplies tf.Transform's analysers."""
+
+    def vocabulary(self, tokens: tf.Tensor, rule: VocabularyRule) -> Lookup: ...
+
+    def sum(self, values: tf.Tensor) -> tf.Tensor:
+        """The sum along the first axis, over every batch."""
+
+
+class Part(Protocol):
+    def inputs(self) -> dict[str, dict[str, Any]]:
+        """Each input's `kind`, `dtype`, `shape` and `outputs`, as `dataset.json` records them."""
+
+    def analysed(self) -> list[str]:
+        """The inputs that an analyser reads."""
+
+    def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors: ...
+
+
+def graph_inputs(parts: Sequence[Part]) -> dict[str, dict[str, Any]]:
+    return {name: info for part in parts for name, info in part.inputs().items()}
+
+
+def preprocess(parts: Sequence[Part], analyzers: Analyzers, inputs: Mapping[str, Any]) -> Tensors:
+    return {name: value for part in parts for name, value in part.apply(inputs, analyzers).items()}
+
+
+def fixed_lookup(tokens: Sequence[str], hidden: Sequence[int | None] = ()) -> Lookup:
+    """A vocabulary that is known beforehand. No text finds the ids in `hidden`."""
+    ids: dict[str, int] = {}
+    for number, token in enumerate(tokens):
+        if number not in hidden:
+            ids.setdefault(token, number)
+    with tf.init_scope():
+        entries = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()), tf.string, tf.int64)
+        table = tf.lookup.StaticHashTable(entries, -1)
+    return Lookup(table.lookup, len(tokens))

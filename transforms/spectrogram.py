@@ -1,0 +1,91 @@
+"""Waveforms of any length to spectrograms of one static shape."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from transforms.frontends.base import Frontend
+from transforms.recipe import Analyzers, Tensors
+
+_LEAST_DEVIATION = 1e-5  # Keeps silence and single frames finite.
+
+
+@dataclasses.dataclass(frozen=True)
+class SpectrogramPart:
+    """`prefix` is '', 'source_' or 'target_'. Clips are padded or cut to `samples`."""
+
+    prefix: str
+    frontend: Frontend
+    samples: int
+    normalize: str
+
+    @property
+    def waveform(self) -> str:
+        return f"{self.prefix}waveform"
+
+    @property
+    def spectrogram(self) -> str:
+        return f"{self.prefix}spectrogram"
+
+    @property
+    def length(self) -> str:
+        return f"{self.prefix or 'spectrogram_'}length"
+
+    @property
+    def frames(self) -> int:
+        return int(self.frontend.frames(self.samples))
+
+    def inputs(self) -> dict[str, dict[str, Any]]:
+        return {
+            self.waveform: {
+                "kind": "waveform",
+                "dtype": "float32",
+                "shape": [None],
+                "outputs": [self.spectrogram, self.length],
+                "sample_rate": self.frontend.sample_rate,
+                "samples": self.samples,
+            }
+        }
+
+    def analysed(self) -> list[str]:
+        return [self.waveform] if self.normalize == "corpus" else []
+
+    def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors:
+        waveforms = inputs[self.waveform]
+        values, starts = waveforms.values, waveforms.row_starts()
+        samples = tf.minimum(waveforms.row_lengths(), self.samples)
+        lengths = self.frontend.frames(samples)
+        shape = [self.frames, self.frontend.bins]
+
+        # Clip by clip: no frame is computed only to be padding, the work stays in the processor's
+        # cache, and a clip's features cannot depend on its neighbours.
+        def one_clip(row: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+            clip = tf.slice(values, row[0][None], row[1][None])
+            if self.normalize == "none":
+                return self.frontend.padded(clip, self.samples)
+            real = self.frontend.real_frames(clip, self.samples)
+            return self.frontend.pad(_standardised(real) if self.normalize == "utterance" else real, self.samples)
+
+        features = tf.map_fn(
+            one_clip, (starts, samples), fn_output_signature=tf.TensorSpec(shape), parallel_iterations=1
+        )
+        if self.normalize == "corpus":
+            wide = tf.cast(features, tf.float64)
+            count = tf.maximum(analyzers.sum(tf.cast(lengths, tf.float64)), 1)
+            mean = analyzers.sum(tf.reduce_sum(wide, 1)) / count
+            variance = analyzers.sum(tf.reduce_sum(tf.square(wide), 1)) / count - tf.square(mean)
+            scaled = (features - tf.cast(mean, tf.float32)) / tf.cast(_deviation(variance), tf.float32)
+            features = tf.where(tf.sequence_mask(lengths, self.frames)[..., None], scaled, 0.0)
+        return {self.spectrogram: tf.ensure_shape(features, [None, *shape]), self.length: lengths}
+
+
+def _standardised(frames: tf.Tensor) -> tf.Tensor:
+    wide = tf.cast(frames, tf.float64)  # In float32, the rounding of a constant bin's mean would be scaled up.
+    mean, variance = tf.nn.moments(wide, [0])
+    return tf.cast((wide - mean) / _deviation(variance), tf.float32)
+
+
+def _deviation(variance: tf.Tensor) -> tf.Tensor:
+    return tf.sqrt(tf.maximum(variance, _LEAST_DEVIATION**2))

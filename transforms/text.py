@@ -1,0 +1,47 @@
+"""Text normalisation, in tensor ops so that serving does the same."""
+
+import tensorflow as tf
+import tensorflow_text
+
+# Unicode's White_Space property, which is also what tensorflow-text's WhitespaceTokenizer splits at.
+WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u2028\u2029\u202f\u205f\u3000"
+
+_PUNCTUATION = r"\p{P}!-/:-@\[-`{-~"
+# Ideographs, which BERT takes one at a time.
+_HAN = (
+    r"\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}"
+    r"\x{20000}-\x{2A6DF}\x{2A700}-\x{2CEAF}\x{2F800}-\x{2FA1F}"
+)
+_INVISIBLE = r"[\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x9F\p{Cf}\p{Co}\x{FFFD}]"
+
+
+def with_options(texts: tf.Tensor, lowercase: bool, split_punctuation: bool) -> tf.Tensor:
+    if lowercase:
+        texts = tf.strings.lower(texts, encoding="utf-8")
+    if split_punctuation:
+        texts = tf.strings.regex_replace(texts, f"[{_PUNCTUATION}]", r" \0 ")
+    return texts
+
+
+def words(texts: tf.Tensor, lowercase: bool = False, split_punctuation: bool = False) -> tf.RaggedTensor:
+    """["Va\u202f!"] -> [["Va", "!"]]: NFC, then split at whitespace."""
+    return _split(tensorflow_text.normalize_utf8(with_options(texts, lowercase, split_punctuation), "NFC"))
+
+
+def normalised(texts: tf.Tensor, lowercase: bool = False, split_punctuation: bool = False) -> tf.Tensor:
+    """The words, with one space between them."""
+    return tf.strings.reduce_join(words(texts, lowercase, split_punctuation), axis=1, separator=" ")
+
+
+def bert_words(texts: tf.Tensor, lowercase: bool, strip_accents: bool) -> tf.RaggedTensor:
+    """BERT's own splitting. tensorflow-text's applies NFKC and case folding, so it gives other ids."""
+    texts = with_options(tf.strings.regex_replace(texts, _INVISIBLE, ""), lowercase, False)
+    if strip_accents:
+        texts = tf.strings.regex_replace(tensorflow_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
+    return _split(tf.strings.regex_replace(texts, f"[{_PUNCTUATION}{_HAN}]", r" \0 "))
+
+
+def _split(texts: tf.Tensor) -> tf.RaggedTensor:
+    with tf.init_scope():
+        splitter = tensorflow_text.WhitespaceTokenizer()
+    return splitter.tokenize(texts)

@@ -1,0 +1,117 @@
+"""Text to token ids."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import tensorflow as tf
+import tensorflow_text
+
+from tpuprep.vocabulary import parse_tokens
+from transforms import text
+from transforms.recipe import Lookup, fixed_lookup
+
+SPECIALS = ("<pad>", "<unk>", "<s>", "</s>")
+
+
+@dataclasses.dataclass(frozen=True)
+class Tokenizer:
+    """All that decides a text's ids.
+
+    Attributes:
+        kind: word, char, sentencepiece, wordpiece or bert.
+        vocabulary: The content of the vocabulary file, or None while it has yet to be counted or learned.
+        model: A SentencePiece model.
+        own_normalisation: The model was imported, and gets the text as it came.
+        strip_accents: As uncased BERT does.
+    """
+
+    kind: str
+    lowercase: bool = False
+    split_punctuation: bool = False
+    vocabulary: bytes | None = dataclasses.field(default=None, repr=False)
+    model: bytes | None = dataclasses.field(default=None, repr=False)
+    own_normalisation: bool = False
+    strip_accents: bool = False
+    pad_id: int = 0
+    unk_id: int = 1
+    start_id: int | None = 2
+    end_id: int | None = 3
+
+    @property
+    def counted(self) -> bool:
+        """Whether an analyser makes the vocabulary."""
+        return self.vocabulary is None and self.kind in ("word", "char")
+
+    @property
+    def untrained(self) -> bool:
+        return self.vocabulary is None and not self.counted
+
+    def normalised(self, texts: tf.Tensor) -> tf.Tensor:
+        return text.normalised(texts, self.lowercase, self.split_punctuation)
+
+    def pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """The words or characters, as strings."""
+        if self.kind == "char":
+            return tf.strings.unicode_split(self.normalised(texts), "UTF-8")
+        if self.kind == "bert":
+            return text.bert_words(texts, self.lowercase, self.strip_accents)
+        return text.words(texts, self.lowercase, self.split_punctuation)
+
+    def look_up(self, pieces: tf.RaggedTensor, lookup: Lookup) -> tf.RaggedTensor:
+        ids = lookup.ids(pieces.values)
+        unknown = ids < (len(SPECIALS) if self.counted else 0)
+        return pieces.with_values(tf.where(unknown, tf.constant(self.unk_id, tf.int64), ids))
+
+    def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """The ids, without start or end. No text gives the padding, start or end id. Needs the vocabulary."""
+        assert self.vocabulary is not None
+        if self.kind == "sentencepiece":
+            if self.own_normalisation:
+                texts = text.with_options(texts, self.lowercase, self.split_punctuation)
+            else:
+                texts = self.normalised(texts)
+            with tf.init_scope():  # Not FastSentencepieceTokenizer, which is silently wrong for BPE models.
+                model = tensorflow_text.SentencepieceTokenizer(self.model)
+            ids = tf.cast(model.tokenize(texts), tf.int64)
+            # A model may hold its special tokens as user-defined symbols, which text can spell.
+            special = tf.constant([n for n in (self.pad_id, self.start_id, self.end_id) if n is not None], tf.int64)
+            spelt = tf.reduce_any(ids.values[:, None] == special, axis=1)
+            return ids.with_values(tf.where(spelt, tf.constant(self.unk_id, tf.int64), ids.values))
+        tokens, hidden = parse_tokens(self.vocabulary), (self.pad_id, self.start_id, self.end_id)
+        if self.kind in ("word", "char"):
+            return self.look_up(self.pieces(texts), fixed_lookup(tokens, hidden))
+        with tf.init_scope():
+            matcher = _wordpiece_matcher(self)
+        return matcher.tokenize(self.pieces(texts)).merge_dims(1, 2)
+
+
+@functools.lru_cache(maxsize=4)  # Building one takes a second for a multilingual vocabulary.
+def _wordpiece_matcher(tokenizer: Tokenizer) -> tensorflow_text.FastWordpieceTokenizer:
+    """No word holds whitespace, so a tab marks a continuation and a space hides an entry from the text."""
+    assert tokenizer.vocabulary is not None
+    hidden = (tokenizer.pad_id, tokenizer.unk_id, tokenizer.start_id, tokenizer.end_id)
+    entries: dict[str, None] = {}
+    for number, token in enumerate(parse_tokens(tokenizer.vocabulary)):
+        entry = "\t" + token[2:] if token.startswith("##") and token[2:] else token
+        entries[f" {number}" if number in hidden or not entry or entry in entries else entry] = None
+    return tensorflow_text.FastWordpieceTokenizer(
+        list(entries),
+        suffix_indicator="\t",
+        max_bytes_per_word=100 if tokenizer.kind == "bert" else 4096,
+        unknown_token=f" {tokenizer.unk_id}",
+        no_pretokenization=True,
+    )
+
+
+@functools.lru_cache(maxsize=8)
+def counter(tokenizer: Tokenizer) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]:
+    """A function from texts to each one's number of tokens, and of tokens that repeat the one before."""
+
+    def count(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        tokens = tokenizer.pieces(texts) if tokenizer.counted else tokenizer.ids(texts)
+        rows, values = tokens.value_rowids(), tokens.values
+        repeats = tf.cast((values[1:] == values[:-1]) & (rows[1:] == rows[:-1]), tf.int64)
+        return tokens.row_lengths(), tf.math.unsorted_segment_sum(repeats, rows[1:], tokens.nrows())
+
+    return tf.function(count, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.string))
