@@ -56,11 +56,11 @@ def progress_line(stage: str, counts: Mapping[str, int], total: int | None, seco
     done, rate = counts[stage], counts[stage] / max(seconds, 0.01)
     if stage == "checked":
         total = counts.get("read")
-    passed = done + (counts.get("resumed", 0) + counts.get("rejected", 0) if stage == "written" else 0)
+    resumed, rejected = (counts.get(name, 0) if stage == "written" else 0 for name in ("resumed", "rejected"))
     line = f"{stage} {done:,}, {rate:,.0f}/s"
     if total:
-        left = datetime.timedelta(seconds=round(max(total - passed, 0) / rate))
-        line = f"{stage} {done + counts.get('resumed', 0):,} of {max(total, done):,}, {rate:,.0f}/s, {left} left"
+        left = datetime.timedelta(seconds=round(max(total - done - resumed - rejected, 0) / rate))
+        line = f"{stage} {done + resumed:,} of {max(total, done):,}, {rate:,.0f}/s, {left} left"
     reasons = [
         f"{count:,} {name.removeprefix('rejected ')}" for name, count in counts.items() if name.startswith("rejected ")
     ]

@@ -3,7 +3,7 @@
 import tensorflow as tf
 import tensorflow_text
 
-# Unicode's White_Space property, which is also what tensorflow-text's WhitespaceTokenizer splits at.
+# Unicode's White_Space property.
 WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u2028\u2029\u202f\u205f\u3000"
 
 _PUNCTUATION = r"\p{P}!-/:-@\[-`{-~"
@@ -42,6 +42,6 @@ def bert_words(texts: tf.Tensor, lowercase: bool, strip_accents: bool) -> tf.Rag
 
 
 def _split(texts: tf.Tensor) -> tf.RaggedTensor:
-    with tf.init_scope():
-        splitter = tensorflow_text.WhitespaceTokenizer()
-    return splitter.tokenize(texts)
+    """Not tensorflow-text's WhitespaceTokenizer: it leaves all but one byte of a no-break space in the word."""
+    plain = tf.strings.regex_replace(texts, f"[{''.join(space for space in WHITESPACE if not space.isascii())}]", " ")
+    return tf.strings.split(plain)

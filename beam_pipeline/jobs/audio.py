@@ -118,7 +118,8 @@ class AudioJob(Job):
 
     def survey(self, rows: Rows) -> Tally:
         longest = {track.prefix: int(numbers(rows, f"{track.prefix}samples").max()) for track in self.tracks}
-        return super().survey(rows) + Tally(("longest", f"{prefix}samples", n) for prefix, n in longest.items())
+        tally = super().survey(rows) + Tally(("longest", f"{prefix}samples", n) for prefix, n in longest.items())
+        return tally + Tally({("with_speaker",): len(rows) - rows["speaker"].null_count})
 
     def overlaps(self, rows: Rows) -> dict[str, pa.ChunkedArray | tf.Tensor]:
         return super().overlaps(rows) | {"speakers": rows["speaker"]}

@@ -23,6 +23,8 @@ def _losses(manifest: Manifest) -> Iterator[str]:
                 f"{name} lost {lost:,} of {counted(lost + split['inputs'], 'input')}, so scores on it are not "
                 "those of the whole set: see rejects.jsonl."
             )
+        if split["lengths"].get("spectrogram", {}).get("shortest") == 0:
+            yield f"{name} has clips shorter than one frame; they are kept, with a spectrogram_length of 0."
         if split["shortened"] > (_MOST_SHORTENED * split["inputs"] if name == TRAIN else 0):
             if manifest["job"] == "keywords":
                 yield f"{counted(split['shortened'], 'clip')} of {name} had to be trimmed: try --max-seconds or --long-clips window."
