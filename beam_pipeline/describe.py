@@ -44,7 +44,9 @@ def describe(
         **{name: graph[name] for name in ("features", "graph", "vocabularies")},
         "buckets": job.buckets or None,
         "splits": {},
-        "leaks": {kind: survey["shared", kind] for kind in job.leak_kinds if kind != "speakers" or survey["with_speaker",]},
+        "leaks": {
+            kind: survey["shared", kind] for kind in job.leak_kinds if kind != "speakers" or survey["with_speaker",]
+        },
     }
     sources = {}
     for name, account in losses.accounts(survey).items():
@@ -83,7 +85,12 @@ def _figures(manifest: Manifest, tally: Tally, shards: list[dict[str, Any]]) -> 
         counts = [0] * (manifest["graph"]["outputs"][feature]["shape"][0] // step + 1)
         for length, count in lengths.items():
             counts[length // step] += count
-        figures["lengths"][feature] = {"shortest": min(lengths), "longest": max(lengths), "step": step, "counts": counts}
+        figures["lengths"][feature] = {
+            "shortest": min(lengths),
+            "longest": max(lengths),
+            "step": step,
+            "counts": counts,
+        }
     if tokens := under(tally, "tokens"):
         figures["unknown_rate"] = {side: round(tally["unknown", side] / count, 6) for side, count in tokens.items()}
     if labels := under(tally, "label"):

@@ -56,15 +56,24 @@ def text(value: str) -> pa.Scalar:
 
 def flags(mask: Any) -> np.ndarray:
     """An Arrow mask as NumPy booleans, with null as false."""
-    return mask.fill_null(False).to_numpy(zero_copy_only=False)
+    return (mask.fill_null(False) if mask.null_count else mask).to_numpy(zero_copy_only=False)
 
 
 def numbers(rows: Rows, name: str) -> np.ndarray:
-    return rows[name].fill_null(0).to_numpy()
+    """A column of integers, with null as 0."""
+    column = rows[name]
+    if column.null_count == len(column):
+        return np.zeros(len(column), np.int64)
+    return (column.fill_null(0) if column.null_count else column).to_numpy()
+
+
+def present(rows: Rows, name: str) -> np.ndarray:
+    nulls = rows[name].null_count
+    return np.full(len(rows), not nulls) if nulls in (0, len(rows)) else flags(rows[name].is_valid())
 
 
 def alive(rows: Rows) -> np.ndarray:
-    return flags(rows["reason"].is_null())
+    return ~present(rows, "reason")
 
 
 def kept(rows: Rows) -> Rows:

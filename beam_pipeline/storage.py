@@ -137,6 +137,15 @@ def creating(path: str) -> Iterator[BinaryIO]:
         raise
 
 
+def let_go(file: BinaryIO) -> None:
+    """Starts writing a local file to disk, and frees the page cache of what is there already.
+
+    Shards are not read again, and gigabytes of them would push the corpus out of the cache.
+    """
+    if isinstance(file, io.BufferedWriter) and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def write(path: str, content: bytes) -> None:
     with creating(path) as file:
         file.write(content)

@@ -21,6 +21,7 @@ from beam_pipeline import storage
 
 _GZIP = 16 + zlib.MAX_WBITS
 _GZIP_LEVEL = 2
+_CACHED_BYTES = 8 << 20
 
 
 def encode(features: Mapping[str, Any]) -> list[bytes]:
@@ -110,6 +111,8 @@ class RecordWriter:
 
     def _put(self, content: bytes) -> None:
         self._file.write(content)
+        if (self._bytes + len(content)) // _CACHED_BYTES > self._bytes // _CACHED_BYTES:
+            storage.let_go(self._file)
         self._bytes += len(content)
         self._crc = google_crc32c.extend(self._crc, content)
 

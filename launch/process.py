@@ -32,8 +32,8 @@ def tune(workers: int | None) -> None:
     with contextlib.suppress(OSError, AttributeError):  # glibc only.
         # By default every batch's buffers are mapped, faulted in page by page, and unmapped again.
         mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 @contextlib.contextmanager

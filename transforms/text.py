@@ -1,5 +1,7 @@
 """Text normalisation, in tensor ops so that serving does the same."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 import tensorflow_text
 
@@ -25,7 +27,10 @@ def with_options(texts: tf.Tensor, lowercase: bool, split_punctuation: bool) -> 
 
 def words(texts: tf.Tensor, lowercase: bool = False, split_punctuation: bool = False) -> tf.RaggedTensor:
     """["Va\u202f!"] -> [["Va", "!"]]: NFC, then split at whitespace."""
-    return _split(tensorflow_text.normalize_utf8(with_options(texts, lowercase, split_punctuation), "NFC"))
+    texts = with_options(texts, lowercase, split_punctuation)
+    return tf.strings.split(
+        _beyond_ascii(texts, lambda some: _plain_spaces(tensorflow_text.normalize_utf8(some, "NFC")))
+    )
 
 
 def normalised(texts: tf.Tensor, lowercase: bool = False, split_punctuation: bool = False) -> tf.Tensor:
@@ -38,10 +43,16 @@ def bert_words(texts: tf.Tensor, lowercase: bool, strip_accents: bool) -> tf.Rag
     texts = with_options(tf.strings.regex_replace(texts, _INVISIBLE, ""), lowercase, False)
     if strip_accents:
         texts = tf.strings.regex_replace(tensorflow_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
-    return _split(tf.strings.regex_replace(texts, f"[{_PUNCTUATION}{_HAN}]", r" \0 "))
+    texts = tf.strings.regex_replace(texts, f"[{_PUNCTUATION}{_HAN}]", r" \0 ")
+    return tf.strings.split(_beyond_ascii(texts, _plain_spaces))
 
 
-def _split(texts: tf.Tensor) -> tf.RaggedTensor:
-    """Not tensorflow-text's WhitespaceTokenizer: it leaves all but one byte of a no-break space in the word."""
-    plain = tf.strings.regex_replace(texts, f"[{''.join(space for space in WHITESPACE if not space.isascii())}]", " ")
-    return tf.strings.split(plain)
+def _plain_spaces(texts: tf.Tensor) -> tf.Tensor:
+    """tensorflow-text's WhitespaceTokenizer would leave all but one byte of a no-break space in the word before it."""
+    return tf.strings.regex_replace(texts, f"[{''.join(space for space in WHITESPACE if not space.isascii())}]", " ")
+
+
+def _beyond_ascii(texts: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    """Applies a change that leaves ASCII alone, to only the texts that it could affect."""
+    places = tf.where(tf.strings.length(texts, unit="UTF8_CHAR") != tf.strings.length(texts))
+    return tf.tensor_scatter_nd_update(texts, places, change(tf.gather_nd(texts, places)))

@@ -1,27 +1,25 @@
-"""What the three audio jobs share: unique ids, probing and decoding."""
+"""What the three audio jobs share: unique ids, limits on length, and feeding the graph."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, BinaryIO, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
 from beam_pipeline import storage
+from beam_pipeline.jobs import clips
 from beam_pipeline.jobs.base import Batch, Job, length_tally
 from beam_pipeline.reuse import Earlier
-from beam_pipeline.rows import Row, Rows, Tally, alive, equal, numbers, reject, reject_each, with_columns
+from beam_pipeline.rows import Row, Rows, Tally, alive, equal, numbers, reject, with_columns
 from beam_pipeline.tables.base import TEXT
-from tpuprep import audio
-from tpuprep.errors import TpuprepError, UsageError
-from tpuprep.graph import ragged_clips
-from tpuprep.manifest import STAGING, TRAIN
+from tpuprep.errors import UsageError
+from tpuprep.manifest import TRAIN
 from transforms.frontends import frontend
 from transforms.recipe import Part
 from transforms.spectrogram import SpectrogramPart
 
-T = TypeVar("T")
 LONGEST_DEFAULT_SECONDS = 35
 PARAMETERS = ("frame_length", "frame_step", "fft_length", "mel_bands", "mfcc_count", "min_hz", "max_hz")
 
@@ -87,7 +85,7 @@ class AudioJob(Job):
     def screen(self, rows: Rows, splits: Mapping[str, int], tags: Sequence[str]) -> Rows:
         rows = _with_unique_ids(rows, tags)
         for track in self.tracks:
-            rows = _with_versions(rows, track.prefix)
+            rows = clips.with_versions(rows, track.prefix)
         return rows
 
     @property
@@ -96,19 +94,12 @@ class AudioJob(Job):
 
     def probe(self, rows: Rows, splits: Mapping[str, int]) -> Rows:
         for track in self.tracks:
-            rows = self.refuse_long_clips(self.with_lengths(rows, track, alive(rows), thorough=False), track)
+            rows = self.refuse_long_clips(clips.with_lengths(rows, track.part, alive(rows), thorough=False), track)
             short = track.part.frontend.frames(numbers(rows, f"{track.prefix}samples")) < 1
             rows = reject(
                 rows, short, "too_short", f"the {track.prefix.replace('_', ' ')}clip is shorter than one frame"
             )
         return rows
-
-    def with_lengths(self, rows: Rows, track: Track, chosen: np.ndarray, thorough: bool) -> Rows:
-        def measure(file: BinaryIO, size: int, span: audio.Span) -> int:
-            return audio.measure(file, size, track.rate, span, thorough)
-
-        rows, lengths = _visit(rows, track, chosen, measure)
-        return with_columns(rows, **{f"{track.prefix}samples": [lengths.get(row) for row in range(len(rows))]})
 
     def refuse_long_clips(self, rows: Rows, track: Track) -> Rows:
         samples, limit = numbers(rows, f"{track.prefix}samples"), track.part.samples / track.rate
@@ -140,31 +131,22 @@ class AudioJob(Job):
 
     def clips_for_analysis(self, rows: Rows) -> dict[str, pa.Array]:
         """A row's clips where it is a usable training example, and otherwise no samples, which add no frames."""
-        analysed = [track for track in self.tracks if track.part.analysed()]
-        if not analysed:
+        if not any(track.part.analysed() for track in self.tracks):
             return {}
-        decoded, clips = self._decode(rows, equal(rows, "split", TRAIN))
-        usable, nothing = alive(decoded), np.zeros(0, np.float32)
-        columns = {}
-        for track in analysed:
-            found = clips[track.prefix]
-            samples = [found[row].samples if row in found and usable[row] else nothing for row in range(len(rows))]
-            offsets = np.cumsum([0, *map(len, samples)])
-            columns[track.part.waveform] = pa.LargeListArray.from_arrays(offsets, np.concatenate(samples))
+        train = equal(rows, "split", TRAIN)
+        rows, decoded = self._decode(rows, train)
+        usable, columns = train & alive(rows), {}
+        for track, found in zip(self.tracks, decoded, strict=True):
+            offsets = np.cumsum([0, *found.lengths * usable])
+            columns[track.part.waveform] = pa.LargeListArray.from_arrays(offsets, np.asarray(found.of(usable).values))
         return columns
 
     def clips_for_graph(self, rows: Rows) -> Batch:
-        rows, clips = self._decode(rows, alive(rows))
-        usable = np.flatnonzero(alive(rows)).tolist()
-        if not usable:
-            return Batch(rows, {})
-        cut = [
-            row in clips[self.tracks[0].prefix] and clips[self.tracks[0].prefix][row].cut for row in range(len(rows))
-        ]
+        rows, decoded = self._decode(rows, alive(rows))
         waveforms = {
-            t.part.waveform: ragged_clips([clips[t.prefix][row].samples for row in usable]) for t in self.tracks
+            track.part.waveform: found.of(alive(rows)) for track, found in zip(self.tracks, decoded, strict=True)
         }
-        return Batch(with_columns(rows, cut=cut), waveforms)
+        return Batch(with_columns(rows, cut=decoded[0].cut), waveforms)
 
     def clip_tally(self, batch: Batch, keep: np.ndarray) -> Tally:
         tally = Tally()
@@ -172,56 +154,12 @@ class AudioJob(Job):
             tally += length_tally(track.part.spectrogram, batch.tensors[track.part.length][keep])
         return tally
 
-    def _decode(self, rows: Rows, chosen: np.ndarray) -> tuple[Rows, dict[str, dict[int, audio.Clip]]]:
-        clips = {}
+    def _decode(self, rows: Rows, chosen: np.ndarray) -> tuple[Rows, list[clips.Decoded]]:
+        decoded = []
         for track in self.tracks:
-
-            def decode(file: BinaryIO, size: int, span: audio.Span, track: Track = track) -> audio.Clip:
-                return audio.decode(file, size, track.rate, track.part.samples, span)
-
-            rows, clips[track.prefix] = _visit(rows, track, chosen & alive(rows), decode)
-            if rows[f"{track.prefix}samples"].null_count < len(rows):
-                probed = rows[f"{track.prefix}samples"].to_pylist()
-                for row, clip in clips[track.prefix].items():
-                    if probed[row] is not None and (clip.cut or len(clip.samples) != probed[row]):
-                        raise _changed(rows, row)
-        if rows["window"].null_count < len(rows):  # Its input was decoded whole before, and is counted as written.
-            for row in np.flatnonzero(~alive(rows) & rows["window"].is_valid().to_numpy()):
-                raise _changed(rows, int(row))
-        return rows, clips
-
-
-def _changed(rows: Rows, row: int) -> TpuprepError:
-    return TpuprepError(
-        f"{rows['location'][row]} changed during the run. Repeat the command when the corpus is at rest."
-    )
-
-
-def _visit(
-    rows: Rows, track: Track, chosen: np.ndarray, action: Callable[[BinaryIO, int, audio.Span], T]
-) -> tuple[Rows, dict[int, T]]:
-    """Opens the chosen rows' clips. Bad audio rejects its row; a storage error is raised, and never a reject."""
-    names = (f"{track.prefix}audio", f"{track.prefix}bytes", "start", "duration", "location")
-    paths, sizes, starts, durations, locations = (rows[name].to_pylist() for name in names)
-    results: dict[int, T] = {}
-    verdicts: dict[int, tuple[str, str]] = {}
-
-    def one(row: int) -> None:
-        try:
-            with storage.reading(paths[row], sizes[row]) as file:
-                results[row] = action(file, sizes[row], audio.Span(starts[row] or 0.0, durations[row]))
-            return
-        except audio.BadAudio as error:
-            reason, detail = error.reason, str(error)
-        except FileNotFoundError:
-            reason, detail = "missing", "the file is gone"
-        except PermissionError:
-            reason, detail = "unreadable", "permission to read the file is denied"
-        verdicts[row] = reason, detail if paths[row] == locations[row] else f"{paths[row]}: {detail}"
-
-    visited = np.flatnonzero(chosen).tolist()
-    storage.each(one, visited, remote=any(storage.is_remote(paths[row]) for row in visited))
-    return reject_each(rows, verdicts), results
+            rows, found = clips.decode(rows, track.part, chosen & alive(rows))
+            decoded.append(found)
+        return rows, decoded
 
 
 def _with_unique_ids(rows: Rows, tags: Sequence[str]) -> Rows:
@@ -239,17 +177,3 @@ def _with_unique_ids(rows: Rows, tags: Sequence[str]) -> Rows:
             name = f"{storage.name_of(row['location'])}/{name}"
         ids[name] = None
     return with_columns(rows, id=list(ids))
-
-
-def _with_versions(rows: Rows, prefix: str) -> Rows:
-    """Each file's size and version, by which a later run notices that it has changed."""
-    paths, sizes, versions = (rows[prefix + name].to_pylist() for name in ("audio", "bytes", "version"))
-    unknown = list({paths[row] for row in np.flatnonzero(alive(rows)) if sizes[row] is None})
-    found = dict(zip(unknown, storage.each(storage.stat, unknown, any(map(storage.is_remote, unknown))), strict=True))
-    for row, path in enumerate(paths):
-        if path in found:
-            _, sizes[row], versions[row] = found[path] or (path, -1, 0)
-        if path and f"/{STAGING}/" in path:  # Unpacked from an archive, whose own version is in the path.
-            versions[row] = 0
-    rows = with_columns(rows, **{f"{prefix}bytes": sizes, f"{prefix}version": versions})
-    return reject(rows, numbers(rows, f"{prefix}bytes") < 0, "missing", lambda row: f"{paths[row]} does not exist")

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.hashing import string_tensor
+from beam_pipeline.jobs import clips
 from beam_pipeline.jobs.audio import AudioJob, Track
 from beam_pipeline.jobs.base import Batch, as_lists
 from beam_pipeline.readers.audio_table import AudioTable
@@ -18,7 +19,7 @@ from beam_pipeline.readers.huggingface import HuggingFace
 from beam_pipeline.readers.label_folders import NOISE, LabelFolders
 from beam_pipeline.readers.speech_commands import SpeechCommands
 from beam_pipeline.reuse import Earlier
-from beam_pipeline.rows import Row, Rows, Tally, alive, count_by, flags, kept, reject, under, with_columns
+from beam_pipeline.rows import Row, Rows, Tally, alive, count_by, flags, kept, present, reject, under, with_columns
 from beam_pipeline.settings import KeywordsSettings
 from beam_pipeline.tables.base import TEXT
 from tpuprep.errors import TpuprepError
@@ -66,9 +67,9 @@ class KeywordsJob(AudioJob):
         (track,), noise = self.tracks, flags(rows["noise"])
         windowed = noise | (self.settings.long_clips == "window")
         if self.settings.long_clips == "reject":
-            rows = self.refuse_long_clips(self.with_lengths(rows, track, alive(rows) & ~noise, False), track)
+            rows = self.refuse_long_clips(clips.with_lengths(rows, track.part, alive(rows) & ~noise, False), track)
         # Decoded whole, so that no window can fail after its input has been counted as written.
-        listed = self.with_lengths(rows, track, alive(rows) & windowed, thorough=True).to_pylist()
+        listed = clips.with_lengths(rows, track.part, alive(rows) & windowed, thorough=True).to_pylist()
         return pa.Table.from_pylist([out for row in listed for out in self._windows(row, splits)], rows.schema)
 
     def _windows(self, row: Row, splits: Mapping[str, int]) -> Iterator[Row]:
@@ -128,7 +129,7 @@ class KeywordsJob(AudioJob):
     def review(self, batch: Batch) -> tuple[Rows, Tally]:
         rows = batch.rows
         tally = self.clip_tally(batch, alive(rows)) + Tally(("label", name) for name in rows["label"].to_pylist())
-        whole = flags(rows["window"].is_null())
+        whole = ~present(rows, "window")
         return rows, tally + Tally({("trimmed",): int((flags(rows["cut"]) & whole).sum())})
 
 

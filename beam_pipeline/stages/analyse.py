@@ -22,7 +22,7 @@ from beam_pipeline.stages.steps import start, step
 from tpuprep.manifest import GRAPH, TRAIN
 from transforms.recipe import graph_inputs, preprocess
 
-_TEXTS_AT_ONCE = 50_000
+_TEXTS_AT_ONCE = 20_000
 _SAMPLES_AT_ONCE = 2_000_000
 
 

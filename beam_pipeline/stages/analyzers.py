@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
@@ -22,10 +23,11 @@ _MERGED_AT = 200_000
 
 class TransformAnalyzers:
     def vocabulary(self, tokens: tf.Tensor, rule: VocabularyRule) -> Lookup:
-        distinct, _, counts = tf.unique_with_counts(tokens, tf.int64)
+        distinct, _, counts = tf.unique_with_counts(tokens)
         parts = tf.strings.to_hash_bucket_fast(distinct, _PARTS if rule.size else 1)
         (path,) = tft.experimental.ptransform_analyzer(
-            [distinct, counts, parts],
+            # No token holds a line feed, and one string is far cheaper than a Python object for each.
+            [tf.strings.reduce_join(distinct, separator="\n")[None], tf.cast(counts, tf.int64), parts],
             _CountTokens(rule),
             output_dtypes=[tf.string],
             output_shapes=[[]],
@@ -52,7 +54,8 @@ class _CountTokens(tft_beam.experimental.PTransformAnalyzer):
 
 
 def _divided(batch: tuple[np.ndarray, ...]) -> Iterator[tuple[int, pa.Table]]:
-    tokens, counts, parts = batch
+    joined, counts, parts = batch
+    tokens = pc.split_pattern(pa.array(joined, pa.large_binary()), b"\n").flatten()[: len(counts)]
     table = pa.table([tokens, counts], schema=counted.COUNTS)
     for part in np.unique(parts).tolist():
         yield part, table.filter(parts == part)

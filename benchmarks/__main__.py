@@ -1,0 +1,29 @@
+import os
+import platform
+import shutil
+import subprocess
+import sys
+
+from benchmarks import floors, growth, loader, speed
+from benchmarks.corpora import ROOT
+from benchmarks.measure import CORES, OUT
+
+
+def faults() -> None:
+    shutil.rmtree(ROOT / "faults", ignore_errors=True)
+    subprocess.run([sys.executable, "-m", "benchmarks.faults", ROOT / "faults", "20"], check=True)
+
+
+EVERY = [speed.keywords, speed.kaldi, speed.asr, speed.translation, speed.sentencepiece, speed.small, speed.workers]
+EVERY += [growth.growth, growth.text_growth, faults, loader.loader, floors.floors]
+BY_NAME = {benchmark.__name__: benchmark for benchmark in EVERY}
+
+if unknown := set(sys.argv[1:]) - set(BY_NAME):
+    sys.exit(f"There is no benchmark {', '.join(unknown)}. There are: {' '.join(BY_NAME)}")
+os.sched_setaffinity(0, CORES)
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+print(f"{platform.platform()}, Python {platform.python_version()}, {len(CORES)} cores")
+for name in sys.argv[1:] or BY_NAME:
+    print(name, flush=True)
+    BY_NAME[name]()
+shutil.rmtree(OUT, ignore_errors=True)

@@ -1,0 +1,113 @@
+"""Synthetic corpora, made once under .bench/ and kept."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+ROOT = Path(os.environ.get("BENCH_DIR", ".bench")).absolute()
+RATE = 16_000
+LABELS = 35
+
+
+def _once(name: str, make: Callable[[Path], None]) -> Path:
+    if not (folder := ROOT / name).exists():
+        partial = ROOT / f"{name}.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        make(partial)
+        partial.rename(folder)
+    return folder
+
+
+def clips(count: int) -> Path:
+    """Label folders of 1 s WAVs, a tenth of them shorter."""
+
+    def make(folder: Path) -> None:
+        random = np.random.default_rng(count)
+        for number in range(count):
+            path = folder / f"word{number % LABELS}" / f"{number:08x}_nohash_0.wav"
+            path.parent.mkdir(exist_ok=True)
+            length = RATE if number % 10 else random.integers(6000, RATE)
+            soundfile.write(path, random.integers(-4000, 4000, length, np.int16), RATE)
+
+    return _once(f"clips-{count}", make)
+
+
+def _sentences(random: np.random.Generator, words: np.ndarray, count: int) -> list[str]:
+    """5 to 39 words each, drawn by Zipf's law."""
+    odds = np.cumsum(np.arange(1, len(words) + 1) ** -1.1)
+    ends = np.cumsum(random.integers(5, 40, count)).tolist()
+    drawn = words[np.searchsorted(odds, random.random(ends[-1]) * odds[-1])].tolist()
+    return [" ".join(drawn[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _lexicon(seed: int) -> np.ndarray:
+    random = np.random.default_rng(seed)
+    letters = random.integers(ord("a"), ord("q"), (200_000, 9), np.uint8)
+    lengths = random.integers(2, 10, len(letters))
+    return np.array([row[:n].tobytes().decode() for row, n in zip(letters, lengths, strict=True)], object)
+
+
+def pairs(count: int) -> Path:
+    """A folder with text.src and text.tgt."""
+
+    def make(folder: Path) -> None:
+        for seed, side in enumerate(("src", "tgt")):
+            random, words = np.random.default_rng([seed, count]), _lexicon(seed)
+            with open(folder / f"text.{side}", "w") as file:
+                for start in range(0, count, 100_000):
+                    file.write("\n".join(_sentences(random, words, min(100_000, count - start))) + "\n")
+
+    return _once(f"pairs-{count}", make)
+
+
+def sentencepiece_model() -> Path:
+    """A unigram model of 32,000 pieces for both sides of `pairs`."""
+
+    def make(folder: Path) -> None:
+        import sentencepiece
+
+        text = [line for seed in (0, 1) for line in _sentences(np.random.default_rng(seed), _lexicon(seed), 50_000)]
+        with open(folder / "pieces.model", "wb") as file:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(text), model_writer=file, vocab_size=32_000, pad_id=3, minloglevel=2
+            )
+
+    return _once("sentencepiece", make) / "pieces.model"
+
+
+def utterances(hours: int) -> Path:
+    """FLAC in LibriSpeech's layout. As there, most are near 14 s and none is over 17 s."""
+
+    def make(folder: Path) -> None:
+        random, words, number, seconds = np.random.default_rng(hours), _lexicon(0), 0, 0.0
+        while seconds < hours * 3600:
+            length = int(RATE * max(17 - random.exponential(4.5), 2))
+            speaker, chapter = divmod(number // 30, 3)
+            place = folder / "train-clean" / str(speaker) / str(chapter)
+            place.mkdir(parents=True, exist_ok=True)
+            name = f"{speaker}-{chapter}-{number:06}"
+            hiss = np.convolve(random.standard_normal(length, np.float32), np.hanning(8), "same")
+            soundfile.write(place / f"{name}.flac", 0.02 * hiss * np.sin(np.arange(length) / 1500), RATE)
+            with open(place / f"{speaker}-{chapter}.trans.txt", "a") as file:
+                file.write(f"{name} {' '.join(random.choice(words, 2 * length // RATE)).upper()}\n")
+            number, seconds = number + 1, seconds + length / RATE
+
+    return _once(f"utterances-{hours}h", make)
+
+
+def arrays(rows: int) -> Path:
+    """Three float32 arrays of (rows, 437, 256)."""
+
+    def make(folder: Path) -> None:
+        random = np.random.default_rng(rows)
+        for name in ("encoder_input", "decoder_input", "target"):
+            array = np.lib.format.open_memmap(folder / f"{name}.npy", "w+", np.float32, (rows, 437, 256))
+            for row in array:
+                random.random(dtype=np.float32, out=row)
+
+    return _once(f"arrays-{rows}", make)

@@ -1,0 +1,97 @@
+"""Timing whole commands."""
+
+import dataclasses
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from benchmarks.corpora import ROOT
+
+OUT = ROOT / "out"
+RUNS = int(os.environ.get("BENCH_RUNS", 3))
+CORES = sorted(os.sched_getaffinity(0))[:2]
+PEERS = Path(__file__).parent / "peers"
+_PEER_PACKAGES = ["torch==2.13.0", "lhotse", "transformers", "urllib3"]
+
+Command = Sequence[object]
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    """Seconds on the clock and of CPU, and the peak of the whole process tree's resident memory in GB."""
+
+    seconds: float
+    cpu: float
+    memory: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.cpu:.0f} s CPU, {self.memory:.2f} GB"
+
+
+def tpuprep(job: str, *arguments: object) -> Command:
+    return [sys.executable, "-m", "launch", job, "--output", OUT, *arguments]
+
+
+def peer(script: str, *arguments: object, torch: bool = False) -> Command:
+    return [torch_python() if torch else sys.executable, PEERS / script, *arguments]
+
+
+def torch_python() -> Path:
+    """Lhotse and Whisper need PyTorch, so they get an environment of their own."""
+    folder = ROOT / "torch"
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *_PEER_PACKAGES], check=True)
+        (folder / "ready").touch()
+    return folder / "bin/python"
+
+
+def once(command: Command) -> Cost:
+    shutil.rmtree(OUT, ignore_errors=True)
+    os.sync()  # So that no run pays for the writes of the one before it.
+    environment = os.environ | {"NO_GCE_CHECK": "true"}
+    if "torch" in str(command[0]):
+        environment["OMP_NUM_THREADS"] = "1"  # Lhotse's workers are three times slower without.
+    before, began, peak = os.times(), time.perf_counter(), 0
+    with tempfile.TemporaryFile() as log:
+        process = psutil.Popen([str(word) for word in command], stdout=log, stderr=log, env=environment)
+        while True:
+            try:
+                process.wait(0.1)
+                break
+            except psutil.TimeoutExpired:
+                peak = max(peak, sum(map(_resident, [process, *process.children(recursive=True)])))
+        seconds, after = time.perf_counter() - began, os.times()
+        if process.returncode:
+            log.seek(0)
+            raise RuntimeError(f"{command} failed:\n{log.read().decode()[-2000:]}")
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return Cost(seconds, cpu, peak / 1e9)
+
+
+def _resident(process: psutil.Process) -> int:
+    try:
+        return process.memory_info().rss
+    except psutil.Error:
+        return 0
+
+
+def in_turn(commands: Mapping[str, Command], runs: int = RUNS) -> dict[str, Cost]:
+    """The median cost of each command. They take turns, so that a slow minute falls on all of them."""
+    costs: dict[str, list[Cost]] = {name: [] for name in commands}
+    for _ in range(runs):
+        for name, command in commands.items():
+            costs[name].append(once(command))
+    medians = {}
+    for name, each in costs.items():
+        medians[name] = Cost(*map(statistics.median, zip(*map(dataclasses.astuple, each), strict=True)))
+        print(f"  {name}: {medians[name]}   (runs: {', '.join(f'{cost.seconds:.1f}' for cost in each)})", flush=True)
+    return medians
