@@ -9,6 +9,7 @@ import tpuprep
 from beam_pipeline import losses
 from beam_pipeline.jobs.base import Job
 from beam_pipeline.survey import Survey
+from beam_pipeline.vocabularies.pieces import suits_fast_op
 from beam_pipeline.workspace import Workspace
 
 
@@ -29,7 +30,10 @@ class Build:
         earlier = job.earlier and job.earlier.manifest["fingerprint"]
         fingerprint = _digest([settings_digest(job), survey.digest, imported, earlier])
         for name, (vocabulary, model) in survey.learned.items():
-            job.tokenizers[name] = dataclasses.replace(job.tokenizers[name], vocabulary=vocabulary, model=model)
+            fast = model is not None and suits_fast_op(model)
+            job.tokenizers[name] = dataclasses.replace(
+                job.tokenizers[name], vocabulary=vocabulary, model=model, fast=fast
+            )
         return cls(job, workspace, fingerprint, job.settings.to_dict() | job.resolve(survey.tally))
 
     @property

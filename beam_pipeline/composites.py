@@ -25,7 +25,7 @@ from beam_pipeline.stages.commit import commit, finish_commit
 from beam_pipeline.stages.index import index
 from beam_pipeline.stages.read import Read, read_corpus, table_of
 from beam_pipeline.stages.spill import Piece
-from beam_pipeline.stages.steps import spread, start, step
+from beam_pipeline.stages.steps import shared, spread, start, step
 from beam_pipeline.stages.write import write_shards
 from beam_pipeline.survey import Survey
 from beam_pipeline.workspace import Workspace
@@ -36,8 +36,9 @@ from tpuprep.manifest import TRAIN
 def write_dataset(pipeline: Any, build: Build, temporary: str) -> beam.PCollection:
     """Analyses, writes and commits. `temporary` is a folder for tf.Transform that every worker sees."""
     blocks = spread(start(pipeline, "Begin") | step("Blocks", _blocks, build.workspace), "SpreadBlocks")
-    graph = analyse(blocks, build, temporary)
-    return commit(write_shards(blocks, graph, build), graph, build)
+    sent = shared(pipeline, "Build", build)
+    graph = analyse(blocks, build, sent, temporary)
+    return commit(write_shards(blocks, graph, sent), graph, sent)
 
 
 def _blocks(_: bytes, workspace: Workspace) -> Iterator[tuple[int, Piece]]:

@@ -7,11 +7,13 @@ cannot list one level of a bucket.
 import contextlib
 import functools
 import io
+import os
 import tempfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
 from apache_beam.io.gcp import gcsio
+from apache_beam.options.pipeline_options import PipelineOptions
 from google.api_core import exceptions
 from google.cloud.storage.retry import DEFAULT_RETRY
 
@@ -27,7 +29,8 @@ _READ_AHEAD = 1 << 20
 
 @functools.cache
 def _client() -> Any:
-    return gcsio.GcsIO().client
+    # An emulator wants no credentials, and looking for some that are not there takes half a minute.
+    return gcsio.create_storage_client(PipelineOptions([]), use_credentials="STORAGE_EMULATOR_HOST" not in os.environ)
 
 
 def _split(path: str) -> tuple[Any, str]:

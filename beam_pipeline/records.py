@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from beam_pipeline import packing, storage
+from beam_pipeline.examples import encode
 from beam_pipeline.graph_files import is_packed
 from beam_pipeline.jobs.base import Batch, Job
 from beam_pipeline.layout import Layout, Slot
 from beam_pipeline.rows import Rows, Tally, alive, in_order, kept, numbers, reject_lines
-from beam_pipeline.tfrecords import encode
 from transforms.recipe import in_this_thread
 
 _BATCH_BYTES = 8 << 20

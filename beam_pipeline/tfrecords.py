@@ -1,80 +1,20 @@
-"""Batches of features to a TFRecord file of plain `tf.train.Example`s.
+"""TFRecord files. `TFRecordWriter` takes a call for each record, and cannot write through `storage`."""
 
-tfx-bsl encodes integers and strings. Float arrays and the file's framing are written here: for a 1 s
-spectrogram, tfx-bsl and `TFRecordWriter` together take longer than the STFT, most of it holding the GIL.
-"""
-
-import functools
 import gzip
 import io
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import google_crc32c
 import numpy as np
-import pyarrow as pa
-from tfx_bsl.coders import example_coder
 
 from beam_pipeline import storage
 
 _GZIP = 16 + zlib.MAX_WBITS
 _GZIP_LEVEL = 2
 _CACHED_BYTES = 8 << 20
-
-
-def encode(features: Mapping[str, Any]) -> list[bytes]:
-    """One Example for each row. A feature is a NumPy array or an Arrow column of strings."""
-    floats = {
-        name: value for name, value in features.items() if isinstance(value, np.ndarray) and value.dtype.kind == "f"
-    }
-    lists = {name: _as_lists(value) for name, value in features.items() if name not in floats}
-    examples = example_coder.RecordBatchToExamplesEncoder().encode(pa.record_batch(lists))
-    if not floats:
-        return examples
-    tails = [
-        (_float_entry(name, value[0].size * 4), np.ascontiguousarray(value, "<f4").reshape(len(value), -1))
-        for name, value in floats.items()
-    ]
-    added = sum(len(head) + values[0].nbytes for head, values in tails)
-    for row, example in enumerate(examples):
-        # An Example is one field, a map; its length is rewritten and entries are added at its end.
-        start = 2
-        while example[start - 1] & 0x80:
-            start += 1
-        pieces = [_field(1, len(example) - start + added), example[start:]]
-        for head, values in tails:
-            pieces += head, values[row].data
-        examples[row] = b"".join(pieces)
-    return examples
-
-
-def _as_lists(value: Any) -> pa.Array:
-    if isinstance(value, np.ndarray):
-        cells = pa.array(value.ravel(), pa.large_binary() if value.dtype == object else pa.int64())
-    else:
-        cells = (value.combine_chunks() if isinstance(value, pa.ChunkedArray) else value).cast(pa.large_binary())
-    return pa.LargeListArray.from_arrays(np.arange(len(value) + 1) * (len(cells) // len(value)), cells)
-
-
-@functools.lru_cache(maxsize=4096)
-def _field(number: int, length: int) -> bytes:
-    """The start of a protobuf field of this length."""
-    start = bytearray([number << 3 | 2])
-    while length > 0x7F:
-        start.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*start, length])
-
-
-def _float_entry(name: str, size: int) -> bytes:
-    """All of a map entry {name: Feature{float_list{value}}} but its `size` bytes of packed floats."""
-    head = _field(1, size)
-    for number in (2, 2):
-        head = _field(number, len(head) + size) + head
-    head = _field(1, len(name.encode())) + name.encode() + head
-    return _field(1, len(head) + size) + head
 
 
 def _masked(crcs: Any) -> np.ndarray:
@@ -93,8 +33,7 @@ class RecordWriter:
     def write(self, records: list[bytes]) -> None:
         heads = np.empty(len(records), [("length", "<u8"), ("crc", "<u4")])
         heads["length"] = np.fromiter(map(len, records), np.uint64)
-        lengths, places = np.unique(heads["length"], return_inverse=True)
-        heads["crc"] = _masked(google_crc32c.value(struct.pack("<Q", length)) for length in lengths.tolist())[places]
+        heads["crc"] = _masked(map(google_crc32c.value, heads["length"].copy().view("V8").tolist()))
         pieces = [b""] * (3 * len(records))
         pieces[0::3] = heads.view("V12").tolist()
         pieces[1::3] = records

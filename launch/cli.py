@@ -37,7 +37,8 @@ def main(argv: Sequence[str], own_process: bool = False) -> int:
         parsed = arguments.parse(argv or ["--help"])
         if own_process:
             logging.basicConfig(level=logging.INFO) if parsed.verbose else process.quieten()
-            process.tune(parsed.settings.local_workers if "settings" in parsed else None)
+            if "settings" in parsed:
+                process.tune(parsed.settings.local_workers)
         with process.importing() if own_process else contextlib.nullcontext():
             if "settings" in parsed:
                 import beam_pipeline.driver  # noqa: F401

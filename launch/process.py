@@ -28,6 +28,7 @@ def tune(workers: int | None) -> None:
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(workers or cores()))
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # As tf.Transform sets it, but before Keras 3 is imported too.
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
     with contextlib.suppress(OSError, AttributeError):  # glibc only.
         # By default every batch's buffers are mapped, faulted in page by page, and unmapped again.

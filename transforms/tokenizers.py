@@ -23,6 +23,7 @@ class Tokenizer:
         vocabulary: The content of the vocabulary file, or None while it has yet to be counted or learned.
         model: A SentencePiece model.
         own_normalisation: The model was imported, and gets the text as it came.
+        fast: The model has been found to suit tensorflow-text's fast op, which is silently wrong for many.
         strip_accents: As uncased BERT does.
     """
 
@@ -32,6 +33,7 @@ class Tokenizer:
     vocabulary: bytes | None = dataclasses.field(default=None, repr=False)
     model: bytes | None = dataclasses.field(default=None, repr=False)
     own_normalisation: bool = False
+    fast: bool = False
     strip_accents: bool = False
     pad_id: int = 0
     unk_id: int = 1
@@ -71,9 +73,9 @@ class Tokenizer:
                 texts = text.with_options(texts, self.lowercase, self.split_punctuation)
             else:
                 texts = self.normalised(texts)
-            with tf.init_scope():  # Not FastSentencepieceTokenizer, which is silently wrong for BPE models.
-                model = tensorflow_text.SentencepieceTokenizer(self.model)
-            ids = tf.cast(model.tokenize(texts), tf.int64)
+            with tf.init_scope():
+                model = _fast_model(self.model) if self.fast else tensorflow_text.SentencepieceTokenizer(self.model)
+            ids = tf.cast(model.tokenize(texts), tf.int64).with_row_splits_dtype(tf.int64)
             # A model may hold its special tokens as user-defined symbols, which text can spell.
             special = tf.constant([n for n in (self.pad_id, self.start_id, self.end_id) if n is not None], tf.int64)
             spelt = tf.reduce_any(ids.values[:, None] == special, axis=1)
@@ -84,6 +86,9 @@ class Tokenizer:
         with tf.init_scope():
             matcher = _wordpiece_matcher(self)
         return matcher.tokenize(self.pieces(texts)).merge_dims(1, 2)
+
+
+_fast_model = functools.lru_cache(maxsize=4)(tensorflow_text.FastSentencepieceTokenizer)
 
 
 @functools.lru_cache(maxsize=4)  # Building one takes a second for a multilingual vocabulary.

@@ -26,21 +26,21 @@ _TEXTS_AT_ONCE = 20_000
 _SAMPLES_AT_ONCE = 2_000_000
 
 
-def analyse(blocks: beam.PCollection, build: Build, temporary: str) -> beam.PCollection:
-    """One element: the description of the graph, once its files are in the build."""
+def analyse(blocks: beam.PCollection, build: Build, sent: Any, temporary: str) -> beam.PCollection:
+    """One element: the description of the graph, once its files are in the build. `sent` is the build, for workers."""
     if storage.stat(build.graph_record):  # A resumed run.
-        return start(blocks.pipeline, "Analysed") | step("ReadGraph", _recall, build)
+        return start(blocks.pipeline, "Analysed") | step("ReadGraph", _recall, sent)
     if build.job.earlier:
-        return start(blocks.pipeline, "Reuse") | step("CopyGraph", _copy, build)
+        return start(blocks.pipeline, "Reuse") | step("CopyGraph", _copy, sent)
 
     parts = build.job.parts()
     schema = graph_files.input_schema(graph_inputs(parts))
     config = tf_example_record.TFExampleBeamRecord("inmem", ["tpuprep"], schema).TensorAdapterConfig()
-    batches = blocks | step("AnalysisBatches", _batches, build, config.arrow_schema)
+    batches = blocks | step("AnalysisBatches", _batches, sent, config.arrow_schema)
     with tft_beam.Context(temp_dir=temporary, force_tf_compat_v1=False):
         function = functools.partial(preprocess, parts, TransformAnalyzers())
         graph, metadata = (batches, config) | "Analyse" >> tft_beam.AnalyzeDataset(function)
-    return graph | step("SaveGraph", _save, beam.pvalue.AsSingleton(metadata.deferred_metadata), build)
+    return graph | step("SaveGraph", _save, beam.pvalue.AsSingleton(metadata.deferred_metadata), sent)
 
 
 def analysis_batches(rows: Rows, job: Job) -> Iterator[dict[str, pa.Array]]:

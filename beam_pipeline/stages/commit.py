@@ -20,7 +20,7 @@ from tpuprep.errors import TpuprepError
 from tpuprep.manifest import MANIFEST, REJECTS, REPORT, STAGING
 
 
-def commit(receipts: beam.PCollection, graph: beam.PCollection, build: Build) -> beam.PCollection:
+def commit(receipts: beam.PCollection, graph: beam.PCollection, build: Any) -> beam.PCollection:
     return graph | step("Commit", _commit, beam.pvalue.AsIter(receipts), build)
 
 

@@ -18,7 +18,7 @@ from beam_pipeline.rows import Rows, Tally, alive, codes, count_by, equal, kept,
 from beam_pipeline.stages import spill
 from beam_pipeline.stages.read import Read, admitted
 from beam_pipeline.stages.spill import Piece
-from beam_pipeline.stages.steps import SumTallies, start, step, summed
+from beam_pipeline.stages.steps import SumTallies, shared, start, step, summed
 from beam_pipeline.survey import Survey
 from beam_pipeline.vocabularies import trained
 from beam_pipeline.workspace import Workspace
@@ -41,19 +41,20 @@ class Block(NamedTuple):
 
 def index(reads: beam.PCollection, job: Job, tags: Sequence[str], workspace: Workspace) -> beam.PCollection:
     """Writes the survey. `tags` has one entry for each input."""
-    blocks = reads | step("Admit", _admit, job, workspace)
+    sent = shared(reads.pipeline, "Job", job)
+    blocks = reads | step("Admit", _admit, sent, workspace)
     counts = blocks | step("Counts", _tally_of) | "SumCounts" >> beam.CombineGlobally(SumTallies())
     counts = beam.pvalue.AsSingleton(counts)
-    groups = blocks | step("Scatter", _scatter, job, counts, workspace) | "Regroup" >> beam.GroupByKey()
-    screened = groups | step("Screen", _screen, job, counts, tags, workspace)
+    groups = blocks | step("Scatter", _scatter, sent, counts, workspace) | "Regroup" >> beam.GroupByKey()
+    screened = groups | step("Screen", _screen, sent, counts, tags, workspace)
 
     learned: Sequence[tuple[str, Tokenizer]] = []
     if any(tokenizer.untrained for tokenizer in job.tokenizers.values()):
-        samples = screened | step("Sample", _sample, job, counts) | "GatherSample" >> beam.GroupByKey()
-        learned = beam.pvalue.AsList(samples | step("Train", _train, job))
-    measured = screened | step("Measure", _measure, job, learned, workspace)
+        samples = screened | step("Sample", _sample, sent, counts) | "GatherSample" >> beam.GroupByKey()
+        learned = beam.pvalue.AsList(samples | step("Train", _train, sent))
+    measured = screened | step("Measure", _measure, sent, learned, workspace)
 
-    overlaps = measured | step("Values", _values, job, counts, workspace) | "GroupValues" >> beam.GroupByKey()
+    overlaps = measured | step("Values", _values, sent, counts, workspace) | "GroupValues" >> beam.GroupByKey()
     found = (measured, overlaps | step("Overlaps", _overlaps)) | "Findings" >> beam.Flatten()
     return start(reads.pipeline, "End") | step("Survey", _survey, beam.pvalue.AsIter(found), counts, learned, workspace)
 
@@ -198,8 +199,8 @@ def _values(block: Block, job: Job, counts: Tally, workspace: Workspace) -> Iter
 
 def _overlaps(group: tuple[str, Iterable[Piece]]) -> Iterator[Block]:
     pairs = spill.load(group[1]).group_by(["value", "split"], use_threads=False).aggregate([])
-    shared = int((np.bincount(codes(pairs["value"])) > 1).sum())
-    yield Block(None, Tally({("shared", group[0].partition("/")[0]): shared}))
+    common = int((np.bincount(codes(pairs["value"])) > 1).sum())
+    yield Block(None, Tally({("shared", group[0].partition("/")[0]): common}))
 
 
 def _survey(

@@ -41,6 +41,15 @@ def start(pipeline: Any, label: str) -> beam.PCollection:
     return pipeline | label >> beam.Impulse()
 
 
+def shared(pipeline: Any, label: str, value: Any) -> Any:
+    """A large argument of many steps, as a side input. Beam would otherwise compress a copy for each of them."""
+    return beam.pvalue.AsSingleton(start(pipeline, label) | step(f"{label}/Value", _constant, value))
+
+
+def _constant(_: bytes, value: Any) -> Iterator[Any]:
+    yield value
+
+
 def spread(keyed: beam.PCollection, label: str) -> beam.PCollection:
     """The values of (key, value) pairs, shared out among the workers."""
     return keyed | label >> beam.GroupByKey() | step(f"{label}/Values", _values)

@@ -34,7 +34,7 @@ class Receipt(NamedTuple):
     tally: Tally
 
 
-def write_shards(blocks: beam.PCollection, graph: beam.PCollection, build: Build) -> beam.PCollection:
+def write_shards(blocks: beam.PCollection, graph: beam.PCollection, build: Any) -> beam.PCollection:
     layout = beam.pvalue.AsSingleton(graph | step("Layout", _layout, build))
     groups = blocks | step("KeyToShards", _key, build, layout) | "GroupShards" >> beam.GroupByKey()
     return groups | step("WriteShards", write_shard, build, layout)

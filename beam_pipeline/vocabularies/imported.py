@@ -7,7 +7,7 @@ import sentencepiece
 
 from beam_pipeline import storage
 from beam_pipeline.tables.lines import TextFile
-from beam_pipeline.vocabularies.trained import pieces_of
+from beam_pipeline.vocabularies.pieces import pieces_of, suits_fast_op
 from tpuprep.errors import TpuprepError, UsageError, size_text
 from tpuprep.vocabulary import format_tokens
 from transforms.tokenizers import SPECIALS, Tokenizer
@@ -58,7 +58,9 @@ def _model(path: str, content: bytes, plain: Tokenizer) -> tuple[Tokenizer, list
     pad, unk, start, end = (
         None if n < 0 else n for n in (model.pad_id(), model.unk_id(), model.bos_id(), model.eos_id())
     )
-    tokenizer = dataclasses.replace(plain, kind="sentencepiece", model=content, own_normalisation=True)
+    tokenizer = dataclasses.replace(
+        plain, kind="sentencepiece", model=content, own_normalisation=True, fast=suits_fast_op(content)
+    )
     return tokenizer, pieces_of(content), [pad, unk, pad if start is None else start, end]  # T5 starts with pad.
 
 

@@ -8,6 +8,7 @@ import tempfile
 
 import sentencepiece
 
+from beam_pipeline.vocabularies.pieces import pieces_of, suits_fast_op
 from tpuprep.errors import TpuprepError
 from tpuprep.vocabulary import format_tokens
 from transforms.text import WHITESPACE
@@ -24,14 +25,9 @@ def train(tokenizer: Tokenizer, sentences: list[str], size: int, model_type: str
     if tokenizer.kind == "wordpiece":
         return dataclasses.replace(tokenizer, vocabulary=format_tokens(_wordpieces(sentences, size)))
     model = _sentencepiece(sentences, size, model_type)
-    return dataclasses.replace(tokenizer, model=model, vocabulary=format_tokens(pieces_of(model)))
-
-
-def pieces_of(model: bytes) -> list[str]:
-    """A model's pieces, in a form that fits on a line: a line break is written as its byte's piece."""
-    processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-    pieces = processor.id_to_piece(list(range(processor.get_piece_size())))
-    return [piece.replace("\n", "<0x0A>").replace("\r", "<0x0D>") for piece in pieces]
+    return dataclasses.replace(
+        tokenizer, model=model, vocabulary=format_tokens(pieces_of(model)), fast=suits_fast_op(model)
+    )
 
 
 def _sentencepiece(sentences: list[str], size: int, model_type: str) -> bytes:
@@ -41,7 +37,7 @@ def _sentencepiece(sentences: list[str], size: int, model_type: str) -> bytes:
     model = io.BytesIO()
     with tempfile.NamedTemporaryFile("w", suffix=".tsv") as rules:
         # The model carries our whitespace rule and no other, so that it gives the same ids outside the graph.
-        rules.write("".join(f"{ord(space):X}\t20\n" for space in WHITESPACE if space != " "))
+        rules.write("".join(f"{ord(space):X}\t20\n" for space in WHITESPACE + _WORD_START if space != " "))
         rules.flush()
         try:
             sentencepiece.SentencePieceTrainer.train(

@@ -1,0 +1,47 @@
+"""What there is to know about a SentencePiece model."""
+
+import functools
+import random
+
+import sentencepiece
+import tensorflow as tf
+import tensorflow_text
+
+_AWKWARD = [
+    "",
+    " ",
+    " a  b ",
+    "a\u2581",
+    "\u2581",
+    "a\tb\xa0c\n",
+    "\ufb01 e\u0301 \xbd",
+    "\U0001f600\U0001f600 a\U00013000b",
+]
+_PIECES_IN_A_SENTENCE = 8
+
+
+def pieces_of(model: bytes) -> list[str]:
+    """A model's pieces, in a form that fits on a line: a line break is written as its byte's piece."""
+    processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+    pieces = processor.id_to_piece(list(range(processor.get_piece_size())))
+    return [piece.replace("\n", "<0x0A>").replace("\r", "<0x0D>") for piece in pieces]
+
+
+@functools.lru_cache(maxsize=2)
+def suits_fast_op(model: bytes) -> bool:
+    """Whether tensorflow-text's fast op, which takes under half the time, gives this model's own ids.
+
+    It knows only plain unigram models. Byte fallback, user-defined symbols and unusual whitespace settings
+    are found by trying it on every piece. Two splits with the same pieces tie, and either will do.
+    """
+    reference = sentencepiece.SentencePieceProcessor(model_proto=model)
+    pieces = pieces_of(model)
+    random.Random(0).shuffle(pieces)
+    starts = range(0, len(pieces), _PIECES_IN_A_SENTENCE)
+    sentences = _AWKWARD + ["".join(pieces[n : n + _PIECES_IN_A_SENTENCE]).replace("\u2581", " ") for n in starts]
+    try:
+        reference.nbest_encode("a", nbest_size=2)  # Only a unigram model can.
+        ids = tensorflow_text.FastSentencepieceTokenizer(model).tokenize(tf.constant(sentences))
+    except (RuntimeError, ValueError, tf.errors.OpError):
+        return False
+    return list(map(sorted, ids.to_list())) == list(map(sorted, reference.encode(sentences, num_threads=1)))

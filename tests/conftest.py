@@ -1,0 +1,66 @@
+import os
+
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import subprocess  # noqa: E402
+import sys  # noqa: E402
+from pathlib import Path  # noqa: E402
+
+import hypothesis  # noqa: E402
+import pytest  # noqa: E402
+
+from tests import samples  # noqa: E402
+from tests.helpers import REPOSITORY, prepare  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    """The real corpora, which are not part of the project."""
+    folder = Path(os.environ.get("TPUPREP_TEST_DATA", REPOSITORY.parent / "shared/data"))
+    if not folder.is_dir():
+        reason = f"the real corpora are not in {folder}; set TPUPREP_TEST_DATA"
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hard(corpora, tmp_path_factory):
+    """Inputs that break other tools."""
+    folder = tmp_path_factory.mktemp("hard")
+    subprocess.run([sys.executable, corpora.parent / "hard_inputs.py", folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """A function that gives a file of a Hugging Face model, or skips the test."""
+
+    def download(model, name):
+        import huggingface_hub
+
+        try:
+            return Path(huggingface_hub.hf_hub_download(model, name))
+        except Exception as error:
+            pytest.skip(f"{model} cannot be had: {type(error).__name__}")
+
+    return download
+
+
+@pytest.fixture(scope="session")
+def made(tmp_path_factory):
+    """A function that gives a job's dataset for its small synthetic corpus. Each is made once."""
+    root, done = tmp_path_factory.mktemp("made"), {}
+
+    def make(job, *options):
+        if (job, *options) not in done:
+            done[job, *options] = prepare(job, root / f"out-{len(done)}", *samples.arguments(job, root / job), *options)
+        return done[job, *options]
+
+    make.root = root
+    return make

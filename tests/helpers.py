@@ -1,0 +1,122 @@
+"""Running the command, and reading its output with none of our code."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import tensorflow as tf
+
+import tpuprep
+from launch.cli import main
+
+REPOSITORY = Path(__file__).parent.parent
+RATE = 16_000
+
+
+def command(*arguments):
+    """The exit status and all that is printed, from a run in this process."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.redirect_stderr(printed):
+        status = main([str(argument) for argument in arguments])
+    return status, printed.getvalue()
+
+
+def prepare(job, output, *arguments):
+    """The loaded dataset, with what the run printed as `printed`."""
+    status, printed = command(job, "--output", output, *arguments)
+    assert status == 0, printed
+    data = tpuprep.load(output)
+    data.printed, data.path = printed, Path(output)
+    return data
+
+
+def refusal(job, output, *arguments, status=1):
+    """The message of a run that must fail and leave no dataset."""
+    found, printed = command(job, "--output", output, *arguments)
+    assert found == status, printed
+    assert "Traceback" not in printed and not (Path(output) / "dataset.json").exists()
+    return printed[printed.index("tpuprep: ") :]
+
+
+def clean_environment(**more):
+    """Importing tf.Transform has set a variable here that a user's fresh process would not have."""
+    return {name: value for name, value in os.environ.items() if name != "TF_USE_LEGACY_KERAS"} | more
+
+
+def python(*arguments, executable=sys.executable, env=None, cwd=None):
+    """What a fresh process prints."""
+    words = [str(word) for word in (executable, *arguments)]
+    done = subprocess.run(words, capture_output=True, text=True, env=clean_environment(**env or {}), cwd=cwd)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stdout
+
+
+def records(directory, split="train"):
+    """Each record as a dict, in stored order. TensorFlow's reader checks the framing's checksums."""
+    manifest = json.loads((Path(directory) / "dataset.json").read_text())
+    compression = "GZIP" if manifest["settings"]["compression"] == "gzip" else ""
+    paths = [f"{directory}/{shard['path']}" for shard in manifest["splits"][split]["shards"]]
+    rows = []
+    for record in tf.data.TFRecordDataset(paths, compression).as_numpy_iterator():
+        row = {}
+        for name, feature in tf.train.Example.FromString(record).features.feature.items():
+            values, shape = getattr(feature, feature.WhichOneof("kind")).value, manifest["features"][name]["shape"]
+            values = [value.decode() for value in values] if feature.HasField("bytes_list") else values
+            array = np.array(values, np.float32 if feature.HasField("float_list") else None)
+            row[name] = array.reshape([size or -1 for size in shape]) if shape else array.item()
+        rows.append(row)
+    return rows
+
+
+def by_id(directory, split="train"):
+    return {row["id"]: row for row in records(directory, split)}
+
+
+def rejects(directory):
+    return [json.loads(line) for line in (Path(directory) / "rejects.jsonl").read_text().splitlines()]
+
+
+def reasons(directory):
+    return {row["id"]: row["reason"] for row in rejects(directory)}
+
+
+def assert_same_records(first, second, tolerance=0.0):
+    splits = [list(json.loads((Path(d) / "dataset.json").read_text())["splits"]) for d in (first, second)]
+    assert splits[0] == splits[1]
+    for split in splits[0]:
+        for ours, theirs in zip(records(first, split), records(second, split), strict=True):
+            assert ours.keys() == theirs.keys()
+            for name, value in ours.items():
+                if getattr(value, "dtype", None) == np.float32:
+                    np.testing.assert_allclose(value, theirs[name], rtol=0, atol=tolerance)
+                else:
+                    np.testing.assert_array_equal(value, theirs[name])
+
+
+def snapshot(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def tone(seconds=1.0, hz=440, rate=RATE):
+    return 0.5 * np.sin(2 * np.pi * hz * np.arange(round(seconds * rate)) / rate)
+
+
+def write(path, content, rate=RATE, **options):
+    """Writes text, bytes or audio, making the folders."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, np.ndarray):
+        soundfile.write(path, content, rate, **options)
+    else:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def numpy_stft(samples, total=RATE):
+    padded = np.pad(samples[:total], (0, max(total - len(samples), 0)))
+    frames = np.lib.stride_tricks.sliding_window_view(padded, 255)[::128]
+    return np.abs(np.fft.rfft(frames * np.hanning(255), 256))

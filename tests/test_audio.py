@@ -1,0 +1,194 @@
+import io
+import struct
+
+import av
+import numpy as np
+import pytest
+import scipy.io.wavfile
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import RATE, tone, write
+from tpuprep import audio
+from tpuprep.audio import BadAudio, Span, bulk
+
+
+def encoded(samples, rate=RATE, format="WAV", **options):
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, format=format, **options)
+    return file.getvalue()
+
+
+def through_ffmpeg(samples, container, codec, rate=48_000, **options):
+    file = io.BytesIO()
+    with av.open(file, "w", format=container, options=options) as output:
+        stream = output.add_stream(codec, rate=rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
+        frame.sample_rate, frame.pts = rate, 0
+        for packet in [*stream.encode(frame), *stream.encode(None)]:
+            output.mux(packet)
+    return file.getvalue()
+
+
+def decoded(content, span=audio.WHOLE):
+    samples = audio.decode(io.BytesIO(content), len(content), RATE, None, span).samples
+    assert audio.measure(io.BytesIO(content), len(content), RATE, span) == len(samples)
+    return samples
+
+
+def reason(content, span=audio.WHOLE):
+    with pytest.raises(BadAudio) as caught:
+        decoded(content, span)
+    return caught.value.reason
+
+
+LOSSY = {
+    "mp3": lambda samples: through_ffmpeg(samples, "mp3", "libmp3lame"),
+    "m4a": lambda samples: through_ffmpeg(samples, "mp4", "aac"),
+    "webm": lambda samples: through_ffmpeg(samples, "webm", "libopus"),
+    "opus": lambda samples: through_ffmpeg(samples, "ogg", "libopus"),
+    "vorbis": lambda samples: encoded(samples, 48_000, "OGG"),
+}
+
+
+@pytest.mark.parametrize(
+    ("format", "subtype", "endian", "error"),
+    [("WAV", "PCM_U8", "FILE", 1e-2), ("WAV", "ULAW", "FILE", 2e-2), ("FLAC", "PCM_24", "FILE", 1e-6)]
+    + [
+        ("WAV", subtype, endian, 1e-4)
+        for subtype in ("PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
+        for endian in ("LITTLE", "BIG")
+    ]
+    + [(format, "PCM_16", "FILE", 1e-4) for format in ("WAVEX", "RF64", "W64", "AIFF", "AU", "CAF", "NIST", "FLAC")],
+)
+def test_lossless_formats_give_the_mean_of_the_channels(format, subtype, endian, error):
+    stereo = np.stack([tone(), tone(hz=900)], 1)
+    content = encoded(stereo, format=format, subtype=subtype, endian=endian)
+    np.testing.assert_allclose(decoded(content), stereo.mean(1), atol=error)
+
+
+@pytest.mark.parametrize("kind", LOSSY)
+def test_lossy_formats_are_decoded_in_step_and_resampled(kind):
+    samples = decoded(LOSSY[kind](tone(2, rate=48_000)))
+    assert abs(len(samples) - 2 * RATE) < 400
+    np.testing.assert_allclose(samples[2000:30_000], tone(2)[2000:30_000], atol=0.06)
+
+
+def test_the_resampler_removes_what_the_new_rate_cannot_hold():
+    samples = decoded(encoded(tone(rate=44_100) + tone(hz=9000, rate=44_100) / 2, 44_100, subtype="FLOAT"))
+    np.testing.assert_allclose(samples[500:-500], tone()[500:-500], atol=1e-4)
+
+
+def test_a_trimmed_clip_is_the_start_of_the_whole_one():
+    content = encoded(np.random.default_rng(0).uniform(-0.5, 0.5, 3 * 44_100), 44_100)
+    clip = audio.decode_bytes(content, RATE, RATE)
+    assert clip.cut and not audio.decode_bytes(content, RATE, 3 * RATE).cut
+    np.testing.assert_allclose(clip.samples, decoded(content)[:RATE], atol=1e-6)
+
+
+def test_an_mp3_without_a_length_header_is_decoded_to_its_end():
+    burst = np.r_[np.random.default_rng(0).uniform(-0.5, 0.5, RATE), np.zeros(3 * RATE)]
+    assert 4 * RATE <= len(decoded(through_ffmpeg(burst, "mp3", "libmp3lame", RATE, write_xing="0"))) < 4.2 * RATE
+
+
+@pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFFFFF])
+def test_a_size_that_was_never_filled_in_means_the_rest_of_the_file(size):
+    clean = encoded(tone())
+    np.testing.assert_array_equal(decoded(clean[:40] + struct.pack("<I", size) + clean[44:]), decoded(clean))
+
+
+def test_chunks_around_the_samples_are_no_samples():
+    clean = encoded(tone())
+    content = clean[:12] + b"bext" + struct.pack("<I", 701) + bytes(702) + clean[12:] + b"LIST\4\0\0\0INFO"
+    np.testing.assert_array_equal(decoded(content), decoded(clean))
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "AIFF", "AU", *LOSSY])
+def test_a_file_that_was_cut_short_is_refused(kind):
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 4 * 48_000)
+    content = LOSSY[kind](noise) if kind in LOSSY else encoded(noise, format=kind)
+    assert reason(content[: len(content) // 2]) in ("truncated", "corrupt")
+    with pytest.raises(BadAudio):
+        audio.measure(io.BytesIO(content[: len(content) // 2]), len(content) // 2, RATE)
+
+
+def test_each_kind_of_bad_file_has_its_reason():
+    assert reason(b"") == reason(encoded(tone(0))) == "empty"
+    assert reason(b"<html>Not Found</html>") == reason(b"#EXTM3U\nfile:///etc/hosts\n") == "not_audio"
+    for value in (np.nan, np.inf, 1e30):
+        assert reason(encoded(np.r_[tone(), value], subtype="FLOAT")) == "not_finite"
+
+
+def test_limits_are_judged_from_the_header():
+    with pytest.raises(BadAudio, match="limit is 2.1 GB"):
+        audio.decode(io.BytesIO(encoded(tone())), 3 << 30, RATE)
+    with pytest.raises(BadAudio, match="limit of 3,600 s"):
+        audio.decode_bytes(encoded(np.zeros(361_000), 100), RATE, RATE)
+
+
+class Counting(io.BytesIO):
+    taken = 0
+
+    def read(self, size=-1):
+        self.taken += len(content := super().read(size))
+        return content
+
+    def readinto(self, buffer):
+        self.taken += (count := super().readinto(buffer))
+        return count
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "mp3", "m4a", "webm", "opus"])
+def test_a_segment_is_that_part_of_the_recording(kind):
+    time = np.arange(40 * 48_000) / 48_000
+    sweep = 0.5 * np.sin(2 * np.pi * (60 * time + time**2))
+    content = LOSSY[kind](sweep) if kind in LOSSY else encoded(sweep, 48_000, kind)
+    segment, whole = decoded(content, Span(30.5, 1.25)), decoded(content)
+    assert len(segment) == 20_000
+    # WebM keeps time in milliseconds.
+    np.testing.assert_allclose(segment[300:-300], whole[488_300:507_700], atol=0.2 if kind == "webm" else 0.02)
+    assert reason(content, Span(39, 3)) == reason(content, Span(50, 1)) == "bad_segment"
+    if kind not in LOSSY:
+        file = Counting(content)
+        audio.decode(file, len(content), RATE, None, Span(30.5, 1.25))
+        assert file.taken < len(content) / 3
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 255)), max_size=4), st.integers(0, 400))
+def test_a_damaged_header_gives_samples_or_a_reason(changes, length):
+    content = bytearray(encoded(tone(0.01)))
+    for place, value in changes:
+        content[place] = value
+    try:
+        samples = audio.decode_bytes(bytes(content[:length]), RATE, RATE).samples
+    except BadAudio as error:
+        assert error.reason in ("empty", "not_audio", "truncated", "corrupt", "not_finite", "too_large")
+    else:
+        assert samples.dtype == np.float32 and len(samples) and np.isfinite(samples).all()
+
+
+def test_the_bulk_reader_takes_only_plain_files_and_agrees_with_decode(tmp_path):
+    clean = encoded(tone())
+    contents = [clean, clean[:9000], b"", encoded(tone(0.3)), encoded(tone(), 8000), encoded(tone(), subtype="PCM_24")]
+    paths = [str(write(tmp_path / f"[{number}]*.wav", content)) for number, content in enumerate(contents)]
+    plain, clips = bulk.read_plain_wavs(paths, RATE)
+    assert plain.tolist() == [True, False, False, True, False, False]
+    for clip, content in zip(clips.numpy(), (contents[0], contents[3]), strict=True):
+        np.testing.assert_array_equal(clip, decoded(content))
+    assert not bulk.read_plain_wavs([*paths, str(tmp_path / "gone.wav")], RATE)[0].any()
+
+
+@pytest.mark.filterwarnings("ignore::scipy.io.wavfile.WavFileWarning")
+def test_every_real_format_matches_an_independent_decoder(corpora):
+    paths = [path for path in (corpora / "audio_formats").rglob("*") if path.suffix not in ("", ".txt")]
+    assert len(paths) == 35
+    for path in paths:
+        try:
+            expected, rate = soundfile.read(path, always_2d=True)
+        except soundfile.LibsndfileError:
+            rate, integers = scipy.io.wavfile.read(path)
+            expected = integers / 2.0**63
+        np.testing.assert_allclose(
+            audio.decode_bytes(path.read_bytes(), rate).samples, expected.mean(1), atol=1e-6, err_msg=path.name
+        )

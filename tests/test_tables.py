@@ -1,0 +1,269 @@
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beam_pipeline import KeywordsSettings, TranslationSettings, plan
+from beam_pipeline.readers.line_pairs import drift
+from beam_pipeline.stages.read import read_part
+from beam_pipeline.tables import lines
+from tests.helpers import tone, write
+from tpuprep import TpuprepError
+
+PAIRS = [("Hello, you.", "Salut, toi."), ('He said "no"', "Il a dit « non »"), ("007", "null")]
+
+
+def rows_of(settings):
+    job = plan.make_job(settings)
+    readers = plan.open_readers(job, {})
+    return [
+        row
+        for reader in readers
+        for part in reader.parts()
+        for read in read_part(job, reader, part)
+        for row in read.rows.to_pylist()
+    ]
+
+
+def pairs_in(path, **settings):
+    return [
+        row["reason"] or (row["source"], row["target"]) for row in rows_of(TranslationSettings(input=path, **settings))
+    ]
+
+
+def as_csv(rows, **options):
+    csv.writer(file := io.StringIO(), **options).writerows(rows)
+    return file.getvalue()
+
+
+CSV = as_csv([("source", "target"), *PAIRS], lineterminator="\n")
+TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
+JSONL = "".join(json.dumps({"translation": {"en": en, "fr": fr}}) + "\n" for en, fr in PAIRS)
+SAME = {
+    "plain.csv": CSV,
+    "excel.csv": b"\xef\xbb\xbf" + as_csv([(" Source ", "TARGET"), *PAIRS], delimiter=";").encode(),
+    "hinted.csv": "sep=|\n" + as_csv([("src", "tgt"), *PAIRS], delimiter="|"),
+    "titled.csv": "My corpus,\nExported: 2024,by hand\n,\n\n" + CSV + "\n,\n",
+    "twice.csv": CSV.replace("007", "source,target\n007"),
+    "old_mac.csv": CSV.replace("\n", "\r"),
+    "reordered.csv": as_csv(
+        [("id", "target", "source"), *((n, t, s) for n, (s, t) in enumerate(PAIRS))], quoting=csv.QUOTE_ALL
+    ),
+    "languages.csv": as_csv([("English", "score", "French"), *((s, 0.5, t) for s, t in PAIRS)]),
+    "plain.tsv": TSV.rstrip(),
+    "excel.txt": as_csv(PAIRS, dialect="excel-tab").encode("utf-16"),
+    "no_mark.tsv": TSV.encode("utf-16-be"),
+    "tatoeba.txt": "\ufeff" + TSV.replace("\n", "\tCC-BY 2.0 (France) Attribution: tatoeba.org\n") + "\n",
+    "numbered.tsv": "".join(f"{n}\t{s}\t{n + 7}\t{t}\n" for n, (s, t) in enumerate(PAIRS, 1)),
+    "packed.tsv.gz": gzip.compress(TSV.encode()),
+    "packed.csv.bz2": bz2.compress(CSV.encode()),
+    "misnamed": lzma.compress(JSONL.encode()),
+    "nested.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
+    "keys.jsonl": "".join(json.dumps({"Target": t, "n": [1], "Source ": s}) + "\n" for s, t in PAIRS),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_every_way_of_saving_a_table_gives_the_same_pairs(name, tmp_path):
+    assert pairs_in(write(tmp_path / name, SAME[name])) == PAIRS
+
+
+def test_parquet_with_structs_and_row_groups(tmp_path):
+    pq.write_table(
+        pa.table({"translation": [{"en": en, "fr": fr} for en, fr in PAIRS]}), tmp_path / "t.parquet", row_group_size=2
+    )
+    rows = rows_of(TranslationSettings(input=tmp_path / "t.parquet", source_column="fra", target_column="en"))
+    assert [(row["id"], row["target"], row["source"]) for row in rows] == [
+        (f"t.parquet:{n}", *p) for n, p in enumerate(PAIRS, 1)
+    ]
+
+
+def test_tmx_in_utf16_with_regions_markup_and_any_order(tmp_path):
+    tmx = """<?xml version="1.0" encoding="UTF-16"?><!DOCTYPE tmx SYSTEM "absent.dtd"><tmx><header srclang="EN-us"/><body>
+    <tu><tuv lang="fr-FR"><seg>Un <bpt>&lt;b&gt;</bpt>gros<ept>&lt;/b&gt;</ept> chat</seg></tuv>
+        <tuv xml:lang="EN-US"><note>no</note><seg>A <hi>big</hi><ph>{1}</ph> cat</seg></tuv></tu>
+    <tu><tuv xml:lang="en-GB"><seg>Tea &amp; cake</seg></tuv><tuv xml:lang="fr"><seg>Thé</seg></tuv></tu>
+    <tu><tuv xml:lang="en"><seg>Alone</seg></tuv></tu></body></tmx>"""
+    path = write(tmp_path / "m.tmx", tmx.encode("utf-16"))
+    assert pairs_in(path) == [("A big cat", "Un gros chat"), ("Tea & cake", "Thé"), ("Alone", None)]
+    assert pairs_in(path, source_column="fr-FR", target_column="en")[1] == ("Thé", "Tea & cake")
+
+
+def test_a_bad_row_costs_only_itself(tmp_path):
+    table = 'source,target\na,"open\nb,one,two\nc,"x" y\nlonely\nd,"two\nlines"\n'
+    assert pairs_in(write(tmp_path / "t.csv", table)) == [
+        ("a", '"open'),
+        "malformed_row",
+        ("c", '"x" y'),
+        "malformed_row",
+        ("d", "two\nlines"),
+    ]
+    good = '{"source": 1.50, "target": true}\n'
+    bad = [
+        '{"source": "a',
+        "[1]",
+        '{"source": ["a"], "target": "b"}',
+        '{"source": "\\ud800", "target": "b"}',
+        '{"a":' * 5000,
+    ]
+    assert pairs_in(write(tmp_path / "t.jsonl", good + "\n".join(bad))) == [("1.50", "true")] + ["malformed_row"] * 5
+
+
+def test_quotes_in_a_tsv_are_text_unless_a_csv_writer_put_them_there(tmp_path):
+    path = write(tmp_path / "t.tsv", '"Go."\t"Va."\nNo, no.\t"open\nyes\toui"\n')
+    assert pairs_in(path) == [('"Go."', '"Va."'), ("No, no.", '"open'), ("yes", 'oui"')]
+    assert pairs_in(path, quotes="csv")[0] == ("Go.", "Va.")
+
+
+def test_words_that_look_like_a_header_further_down_are_a_pair(tmp_path):
+    assert len(pairs_in(write(tmp_path / "t.tsv", "Go.\tVa !\nEnglish\tFrench\n"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("t.tsv", "a\tb\tc\n", "--source-column and --target-column: 1 .'a'., 2"),
+        ("t.csv", "en,fr,de\na,b,c\n", "--source-column and --target-column: 1 .en."),
+        ("t.csv", "question,answer\nWhy?,Because.\n", "t.csv:1 may be a header"),
+        ("t.txt", "one side only\n", "--target"),
+        ("t.tsv", "", "is empty"),
+        ("t.tsv", "a\tb\ntea\tthé\n".encode("cp1252"), "t.tsv:2 is not valid UTF-8.*--encoding"),
+        ("t.tsv", b"a\tb\n" * 100_000 + b"\xe9\tb\n", "t.tsv:100001 is not valid UTF-8"),
+        ("t.tsv", "a\tb\n" + "x" * 2_000_000, "t.tsv:2 is longer than the limit of 1.0 MB"),
+        ("t.tsv.gz", gzip.compress(np.random.default_rng(0).bytes(9000).hex("\t").encode())[:900], "cut short"),
+        ("t.xlsx", b"PK\3\4\0\0\0\0\x08\0\0\0abcd\n", "save the sheet as CSV"),
+        ("t.json", '[\n{"source": "a", "target": "b"}]', "spans the file"),
+        ("t.tmx", '<!DOCTYPE tmx [<!ENTITY a "aaaa">]><tmx/>', "declares the entity"),
+        ("t.tmx", "<tmx>" + "<a>" * 99, "nests deeper"),
+        ("t.tmx", "<tmx>\n<tu></tmx>", "t.tmx:2 is not well-formed"),
+        ("t.parquet", b"PAR1 and no more", "cannot be read as Parquet"),
+    ],
+    ids=lambda value: value if len(value) < 40 and isinstance(value, str) else "",
+)
+def test_what_is_ambiguous_or_broken_gets_its_message(name, content, words, tmp_path):
+    with pytest.raises(TpuprepError, match=words):
+        pairs_in(write(tmp_path / name, content))
+
+
+def test_options_settle_what_is_ambiguous(tmp_path):
+    path = write(tmp_path / "t.csv", "question,answer,note\nWhy?,Because.,x\n")
+    assert pairs_in(path, source_column="Answer", target_column="question") == [("Because.", "Why?")]
+    assert pairs_in(path, source_column="1", target_column="3", header="no") == [("question", "note"), ("Why?", "x")]
+    with pytest.raises(TpuprepError, match="Did you mean answer"):
+        pairs_in(path, source_column="question", target_column="anwser")
+
+
+def test_encoding_does_not_garble_the_side_that_is_utf8(tmp_path):
+    source, target = write(tmp_path / "a", "café\n"), write(tmp_path / "b", "thé\n".encode("cp1252"))
+    assert pairs_in(source, target=target, encoding="cp1252") == [("café", "thé")]
+
+
+def test_inputs_with_opposite_directions_are_refused(tmp_path):
+    paths = [write(tmp_path / "a.csv", "en,fr\nHi.,Salut.\n"), write(tmp_path / "b.csv", "fr,en\nSalut.,Hi.\n")]
+    with pytest.raises(TpuprepError, match="Fix the direction"):
+        pairs_in(paths)
+
+
+def test_a_large_file_is_divided_and_keeps_its_line_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "STRETCH_BYTES", 1000)
+    path = write(tmp_path / "t.tsv", "source\ttarget\r\n" + "".join(f"é{n}\tb\r\n" for n in range(2, 900)))
+    (reader,) = plan.open_readers(plan.make_job(TranslationSettings(input=path)), {})
+    assert len(list(reader.parts())) > 5
+    assert [(row["line"], row["source"]) for row in rows_of(TranslationSettings(input=path))] == [
+        (n, f"é{n}") for n in range(2, 900)
+    ]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "path,label\nclips/a.wav,yes\n",
+        "clips\\a.wav;yes\r\n",
+        "Recordings\n\nClass | File Name\nyes | .\\clips\\a.wav\n",
+        "recording,digit\nC:\\Users\\me\\corpus\\clips\\a.wav,yes\n",
+        "file_name\tduration\tlabel\na\t9.5\tyes\n",
+        '{"audio": {"path": "clips/a.wav"}, "label": "yes"}\n',
+    ],
+)
+def test_manifests_find_their_audio(table, tmp_path):
+    clip = write(tmp_path / "clips/a.wav", tone(0.1))
+    (row,) = rows_of(KeywordsSettings(input=write(tmp_path / "table", table)))
+    assert (row["id"], row["audio"], row["label"].strip(), row["duration"]) == ("clips/a.wav", str(clip), "yes", None)
+
+
+CELLS = st.text(st.sampled_from('ab é,;|"\t\n\\\u2028'), min_size=1).map(lambda text: f"x{text}x")
+
+
+@given(
+    st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=6),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, separator, ending, encoding):
+    text = as_csv([("source", "target"), *rows], delimiter=separator, lineterminator=ending)
+    path = write(tmp_path_factory.getbasetemp() / "property.csv", text.encode(encoding))
+    assert pairs_in(path, quotes="auto" if separator in ",;" else "csv") == rows
+
+
+@given(
+    st.lists(st.text(st.sampled_from("aé語\r\x0b\x85\u2028 ")).map(lambda text: text.rstrip("\r")), max_size=8),
+    st.integers(1, 9),
+    st.sampled_from(["utf-8", "utf-16"]),
+    st.booleans(),
+)
+def test_only_lf_ends_a_line_wherever_the_chunks_fall(tmp_path_factory, texts, size, encoding, crlf):
+    content = "".join(text + ("\r\n" if crlf else "\n") for text in texts).encode(encoding)
+    file = lines.TextFile.open(str(write(tmp_path_factory.getbasetemp() / "property.txt", content)), None)
+    found = [item for first, some, _ in file.lines(size=size) for item in enumerate(some.to_pylist(), first)]
+    assert found == list(enumerate(texts, 1))
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                b"a",
+                b",",
+                b"\t",
+                b'"',
+                b"\n",
+                b"\r",
+                b"{",
+                b"}",
+                b":",
+                b"\xff",
+                b"\0",
+                b"source",
+                b"target",
+                b"<tmx>",
+                b" ",
+            ]
+        ),
+        max_size=30,
+    )
+)
+def test_any_bytes_give_rows_or_a_message(tmp_path_factory, pieces):
+    path = write(tmp_path_factory.getbasetemp() / "property.any", b"".join(pieces))
+    try:
+        assert all(row["id"].startswith("property.any:") for row in rows_of(TranslationSettings(input=path)))
+    except TpuprepError as error:
+        assert str(path) in str(error)
+
+
+@pytest.mark.parametrize("missing", [[0], [700], [1995], [300, 1200, 1500]])
+def test_the_drift_is_found_in_real_text(missing, corpora):
+    english, french = (
+        [len(line) for line in (corpora / f"ntrex/newstest2019-{name}.txt").read_text().split("\n")[:1997]]
+        for name in ("src.eng", "ref.fra")
+    )
+    assert abs(drift(np.delete(english, missing), np.array(french)) - missing[0]) <= 2

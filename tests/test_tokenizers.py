@@ -1,0 +1,130 @@
+import io
+import unicodedata
+
+import pytest
+import sentencepiece
+import tensorflow as tf
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beam_pipeline.vocabularies import trained
+from beam_pipeline.vocabularies.imported import imported_tokenizer
+from tests.helpers import write
+from tpuprep import TpuprepError
+from tpuprep.vocabulary import detokenize, parse_tokens
+from transforms import text
+from transforms.tokenizers import Tokenizer
+
+
+def normalised(sentence):
+    return " ".join(unicodedata.normalize("NFC", sentence).split())
+
+
+def imported(path, start=True, end=True):
+    return imported_tokenizer(str(path), Tokenizer("word"), None, None, start=start, end=end)
+
+
+def ids_of(tokenizer, sentences):
+    return tokenizer.ids(tf.constant(sentences)).to_list()
+
+
+def decoded(tokenizer, ids):
+    return detokenize(ids, parse_tokens(tokenizer.vocabulary), vars(tokenizer) | {"tokenizer": tokenizer.kind})
+
+
+@pytest.fixture(scope="module")
+def news(corpora):
+    paths = [corpora / f"ntrex/newstest2019-{name}.txt" for name in ("src.eng", "ref.fra", "ref.deu")]
+    return [line for path in paths for line in path.read_bytes().decode().split("\r\n")[:1997]]
+
+
+@given(st.text(st.sampled_from("ae\u0301é語.\u200b" + text.WHITESPACE)))
+def test_words_are_those_of_python(sentence):
+    assert [word.decode() for word in text.words(tf.constant(["x", sentence]))[1].numpy()] == normalised(
+        sentence
+    ).split()
+
+
+def test_lowercase_and_punctuation():
+    assert (
+        text.normalised(tf.constant(["L'ÉTÉ, «Straße»!"]), True, True).numpy()[0].decode() == "l ' été , « straße » !"
+    )
+
+
+@pytest.mark.parametrize("model", ["google-bert/bert-base-uncased", "google-bert/bert-base-multilingual-cased"])
+def test_bert_ids_equal_hugging_face(model, news, hub):
+    tokenizer, reference = (
+        imported(hub(model, "vocab.txt")),
+        tokenizers.Tokenizer.from_file(str(hub(model, "tokenizer.json"))),
+    )
+    sentences = [*news, "Straße… ﬁn ½ İ e\u0301 你好吗 a\u200bb \x07", "x" * 101]
+    assert ids_of(tokenizer, sentences) == [
+        row.ids for row in reference.encode_batch(sentences, add_special_tokens=False)
+    ]
+    assert (tokenizer.pad_id, tokenizer.unk_id, tokenizer.start_id, tokenizer.end_id) == (0, 100, 101, 102)
+    assert not {0, 101, 102} & set(ids_of(tokenizer, ["[PAD] [CLS] [SEP]"])[0])
+
+
+def test_t5_ids_equal_sentencepiece(news, hub):
+    path = hub("google-t5/t5-small", "spiece.model")
+    tokenizer, reference = imported(path), sentencepiece.SentencePieceProcessor(str(path))
+    assert ids_of(tokenizer, news) == reference.encode(news)
+    assert (tokenizer.pad_id, tokenizer.start_id, tokenizer.end_id) == (0, 0, 1)
+    assert decoded(tokenizer, ids_of(tokenizer, ["Hello, world."])[0]) == "Hello, world."
+
+
+@pytest.mark.parametrize("kind", ["unigram", "bpe"])
+def test_trained_models_equal_sentencepiece_and_decode_whole(kind, news):
+    tokenizer = trained.train(Tokenizer("sentencepiece"), list(map(normalised, news)), 3000, kind)
+    ids = ids_of(tokenizer, news)
+    composed = [unicodedata.normalize("NFC", line) for line in news]
+    assert ids == sentencepiece.SentencePieceProcessor(model_proto=tokenizer.model).encode(composed)
+    assert [decoded(tokenizer, row) for row in ids] == list(map(normalised, news))
+    assert trained.train(Tokenizer("sentencepiece"), list(map(normalised, news[::-1])), 3000, kind) == tokenizer
+
+
+def test_a_learned_wordpiece_vocabulary_equals_hugging_face_and_decodes_whole(news):
+    sentences = list(map(normalised, news))
+    tokenizer = trained.train(Tokenizer("wordpiece"), sentences, 3000, "unigram")
+    tokens = parse_tokens(tokenizer.vocabulary)
+    reference = tokenizers.Tokenizer(
+        tokenizers.models.WordPiece({t: n for n, t in enumerate(tokens)}, unk_token="<unk>")
+    )
+    reference.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    ids = ids_of(tokenizer, news)
+    assert len(tokens) == 3000 and ids == [row.ids for row in reference.encode_batch(sentences)]
+    assert [decoded(tokenizer, row) for row in ids] == sentences
+
+
+@pytest.mark.parametrize("kind", ["sentencepiece", "wordpiece"])
+def test_text_never_spells_a_special_id(kind):
+    tokenizer = trained.train(Tokenizer(kind), ["<pad> x </s> <s> y"] * 20, 100, "bpe")
+    assert not {0, 2, 3} & set(ids_of(tokenizer, ["<pad> x </s> <s>"])[0])
+
+
+def test_a_size_below_the_alphabet_names_the_size_that_works():
+    with pytest.raises(TpuprepError, match="--vocab-size 10 cannot hold.*at least"):
+        trained.train(Tokenizer("sentencepiece"), ["abcdefghijklmnopqrstuvwxyz"], 10, "unigram")
+
+
+def test_a_model_without_padding_gets_it_appended(tmp_path):
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["a b c"] * 9),
+        model_writer=(file := io.BytesIO()),
+        vocab_size=270,
+        byte_fallback=True,
+        hard_vocab_limit=False,
+        minloglevel=2,
+    )
+    tokenizer = imported(write(tmp_path / "m", file.getvalue()))
+    assert tokenizer.pad_id == sentencepiece.SentencePieceProcessor(model_proto=file.getvalue()).get_piece_size()
+    assert decoded(tokenizer, ids_of(tokenizer, ["a é語"])[0]) == "a é語"
+
+
+def test_a_word_list_keeps_its_ids_and_gains_only_what_it_needs(tmp_path):
+    path = write(tmp_path / "words.txt", "\ufeffcat\r\n<UNK>\r\ndog\r\n")
+    assert parse_tokens(imported(path, start=False).vocabulary) == ["cat", "<UNK>", "dog", "<pad>", "</s>"]
+    assert ids_of(imported(path), ["dog bird cat <pad>"]) == [[2, 1, 0, 1]]
+    with pytest.raises(TpuprepError, match="counts.txt:1 holds more than one token"):
+        imported(write(tmp_path / "counts.txt", "the 120\n"))
