@@ -90,7 +90,7 @@ class IndexExamples(_Stage):
                 f"{workspace.output} already holds a dataset. Set overwrite=True, or use another output."
             )
         storage.remove_tree(workspace.scratch)
-        reads = examples | beam.BatchElements(1000, 10_000) | step("Tables", _tables, pa.schema(job.columns()))
+        reads = examples | beam.BatchElements(1000, 10_000) | step("Tables", _tables, job.schema())
         return index(reads, job, [reader.source.tag for reader in readers], workspace)
 
 

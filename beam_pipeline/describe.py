@@ -62,7 +62,7 @@ def describe(
             tally + Tally({("rejected", r): n for r, n in account["rejected_by_reason"].items()}), "rejected"
         )
         manifest["splits"][name] = {
-            "examples": sum(shard["examples"] for shard in shards),
+            "examples": sum(receipt.file["examples"] for receipt in written),
             "inputs": tally["inputs",],
             "rejected": sum(reasons.values()),
             "rejected_by_reason": reasons,

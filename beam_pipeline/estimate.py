@@ -106,8 +106,12 @@ def _estimate(job: Job, readers: Sequence[Reader], layouts: list[str]) -> Estima
             texts = {name: tf.constant(usable[name].to_pylist()) for name in part.inputs()}
             dataclasses.replace(part, store_one_hot=False).apply(texts, analyzers)  # type: ignore[type-var]
     transform = functools.partial(preprocess, parts, analyzers)
-    some = next(batch for n in range(len(usable)) if len(kept((batch := job.for_graph(usable.slice(n, 1))).rows)))
-    outputs = {name: {"dtype": v.dtype.name, "shape": list(v.shape[1:])} for name, v in transform(some.tensors).items()}
+    first_batch = next(
+        batch for n in range(len(usable)) if len(kept((batch := job.for_graph(usable.slice(n, 1))).rows))
+    )
+    outputs = {
+        name: {"dtype": v.dtype.name, "shape": list(v.shape[1:])} for name, v in transform(first_batch.tensors).items()
+    }
     features = graph_files.stored_features(job, outputs)
 
     scales = {split: total / sampled[split] for split, total in totals.items()}
@@ -145,7 +149,7 @@ def _estimate(job: Job, readers: Sequence[Reader], layouts: list[str]) -> Estima
 def _sample(job: Job, readers: Sequence[Reader]) -> tuple[Rows, dict[str, int]]:
     """Some rows of each split, drawn evenly from all that can be read in a few seconds, and each split's size."""
     totals: dict[str, float] = {}
-    sample = pa.schema(job.columns()).empty_table()
+    sample = job.schema().empty_table()
     for reader in readers:
         parts = list(reader.parts())
         deep = [part for part in parts if part.deep]

@@ -22,12 +22,12 @@ _LOOKED_UP_BELOW = 1 << 18
 
 def encode(features: Mapping[str, Any]) -> list[bytes]:
     """One Example for each row. A feature is a NumPy array or an Arrow column of strings."""
-    columns = []
+    columns: list[pa.Array] = []
     for name, value in features.items():
         kind, values = _values(value)
         packed = kind != _BYTES_LIST
         columns += _prefixes(_lengths(values), functools.partial(_entry_prefix, name, kind, packed)), values
-    outer = _prefixes(sum(map(_lengths, columns)), functools.partial(_field, 1))
+    outer = _prefixes(np.sum([_lengths(column) for column in columns], axis=0), functools.partial(_field, 1))
     return pc.binary_join_element_wise(outer, *columns, _NOTHING).to_numpy(zero_copy_only=False).tolist()
 
 

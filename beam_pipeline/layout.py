@@ -122,6 +122,7 @@ def _check_one_hot(shapes: Mapping[str, list[int]], rows: int, job: Job) -> None
         ):
             raise TpuprepError(
                 f"Storing {name} would take {' x '.join(f'{n:,}' for n in shape)} floats, {size_text(size)}, in each "
-                f"record and {size_text(size * rows)} in all; the limits are {size_text(MOST_ONE_HOT_RECORD_BYTES)} and "
+                f"record and {size_text(size * rows)} in all; "
+                f"the limits are {size_text(MOST_ONE_HOT_RECORD_BYTES)} and "
                 f"{size_text(MOST_ONE_HOT_BYTES)}. Pass --one-hot on-load: one_hot=True then gives the same tensors."
             )

@@ -73,7 +73,8 @@ def check_survey(job: Job, survey: Survey, workspace: Workspace) -> None:
         instead = "cut" if getattr(settings, "truncate", False) else "drop"
         raise TpuprepError(
             f"{location} ({split}) does not fit: {detail}. That is the longest of {counted(count, 'such example')}. "
-            f"Evaluation sets stay whole: raise the limit, or pass --filter-eval to {instead} them, which changes scores."
+            f"Evaluation sets stay whole: raise the limit, or pass --filter-eval to {instead} them, "
+            "which changes scores."
         )
     check(job, splits, survey.rejects, workspace)
 

@@ -29,9 +29,11 @@ class Earlier:
 
     def tokenizer(self, name: str) -> Tokenizer:
         info = self.manifest["vocabularies"][name]
-        values = {field.name: info[field.name] for field in dataclasses.fields(Tokenizer) if field.name in info}
-        files = {"vocabulary": self._read(info["path"]), "model": info["model"] and self._read(info["model"])}
-        return Tokenizer(info["tokenizer"], **values | files)
+        values: dict[str, Any] = {
+            field.name: info[field.name] for field in dataclasses.fields(Tokenizer) if field.name in info
+        }
+        values |= {"vocabulary": self._read(info["path"]), "model": info["model"] and self._read(info["model"])}
+        return Tokenizer(info["tokenizer"], **values)
 
     def _read(self, relative: str) -> bytes:
         return storage.read(f"{self.directory}/{relative}")

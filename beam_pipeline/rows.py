@@ -4,7 +4,7 @@ import collections
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.tables.base import TEXT
 
-Rows = pa.Table
+Rows: TypeAlias = pa.Table
 Row = dict[str, Any]
 # Counts under tuple keys, such as ("rejected", split, reason). Tallies from any two workers add up.
 Tally = collections.Counter[tuple[Any, ...]]

@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 
 from beam_pipeline.options import Scope, convert, flag, option
 from beam_pipeline.splits import check_split_name, parse_input
-from tpuprep.errors import UsageError
+from tpuprep.errors import UsageError, suggest
 from tpuprep.manifest import TRAIN
 from transforms import frontends
 
 RUN, DATA, READING, STORAGE, GRAPH = Scope
 TOKENIZERS = ("word", "char", "sentencepiece", "wordpiece")
+TABLES = ("table", "csv", "tsv", "jsonl", "parquet")  # One reader; the others say what kind of table.
 _NORMALISATIONS = ("none", "utterance", "corpus")
 _COLUMN = "a name, or a number from 1"
 
@@ -64,7 +65,8 @@ class Settings:
     def check(self) -> None:
         """Refuses values that do not go together."""
         if self.format and self.format not in self.formats:
-            raise UsageError(f"{self.job} has no --format {self.format!r}. Give one of: {', '.join(self.formats)}.")
+            hint = f"{suggest(self.format, self.formats)} Give one of: {', '.join(self.formats)}."
+            raise UsageError(f"{self.job} has no --format {self.format!r}.{hint}")
         for text in self.input:
             parse_input(text)
         for name in self.holdout:
@@ -192,7 +194,7 @@ class KeywordsSettings(OneHotSettings, ClipSettings):
     """Labelled clips to a spectrogram, a label and its one-hot form."""
 
     job = "keywords"
-    formats = ("speech-commands", "huggingface", "folders", "table")
+    formats = ("speech-commands", "huggingface", "folders", *TABLES)
 
     label_column: str | None = option(None, READING, f"A table's labels: {_COLUMN}", metavar="COLUMN")
     label_pattern: str | None = option(
@@ -224,7 +226,7 @@ class TranslationSettings(TextSettings, PairSettings):
     """Parallel text to ids, masks, decoder inputs and one-hot targets."""
 
     job = "translation"
-    formats = ("lines", "table", "tsv", "csv", "jsonl", "parquet", "tmx")
+    formats = ("lines", *TABLES, "tmx")
 
     source_tokenizer: str | None = option(None, GRAPH, "The tokeniser of the source alone", choices=TOKENIZERS)
     source_vocab: str | None = option(None, GRAPH, "As --target-vocab, for the source", metavar="FILE")
@@ -253,7 +255,7 @@ class AsrSettings(TextSettings, ClipSettings):
     """Audio with transcripts to a spectrogram and target ids."""
 
     job = "asr"
-    formats = ("common-voice", "ljspeech", "huggingface", "librispeech", "kaldi", "nemo", "deepspeech", "table")
+    formats = ("common-voice", "ljspeech", "huggingface", "librispeech", "kaldi", "nemo", "deepspeech", *TABLES)
 
     text_column: str | None = option(None, READING, f"A table's transcripts: {_COLUMN}", metavar="COLUMN")
     ctc: bool = option(True, GRAPH, "Reject what CTC cannot align; --no-ctc adds start and end tokens instead")
@@ -265,7 +267,7 @@ class SpeechPairsSettings(PairSettings, AudioSettings):
     """Source and target audio to two spectrograms and the decoder input."""
 
     job = "speech-pairs"
-    formats = ("folders", "table")
+    formats = ("folders", *TABLES)
 
     target_features: str | None = option(None, GRAPH, "The target's; by default the source's", choices=frontends.NAMES)
     target_sample_rate: int | None = option(None, GRAPH, "The target's", least=1000, most=192_000)

@@ -8,11 +8,13 @@ import shutil
 import stat as modes
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
 from tpuprep.errors import TpuprepError, UsageError
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 _REQUESTS_AT_ONCE = 16
 
 
@@ -83,22 +85,29 @@ def children(folder: str, most: int | None = None) -> tuple[list[str], list[str]
     files: list[str] = []
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         for entry in entries:
-            (folders if entry.is_dir() else files).append(entry.name)
+            if not entry.is_dir():
+                files.append(entry.name)
+            elif not (entry.is_symlink() and _leads_back(entry.path)):
+                folders.append(entry.name)
     return sorted(folders), sorted(files)
 
 
-def walk(folder: str, deep: bool = True, above: tuple[str, ...] = ()) -> Iterator[Entry]:
+def _leads_back(link: str) -> bool:
+    """Whether a link is to a folder that it lies in, by any of the links on the way to it."""
+    target = Path(link).resolve()
+    return any(above.resolve().is_relative_to(target) for above in Path(link).parents)
+
+
+def walk(folder: str, deep: bool = True) -> Iterator[Entry]:
     """The files in a folder and, if `deep`, below it. A broken link is a file of size -1."""
     if is_remote(folder):
         yield from _gcs().walk(folder, deep)
-        return
-    if (real := os.path.realpath(folder)) in above:
         return
     folders, files = children(folder)
     for name in files:
         yield stat(f"{folder}/{name}") or Entry(f"{folder}/{name}", -1, 0)
     for name in folders if deep else ():
-        yield from walk(f"{folder}/{name}", True, (*above, real))
+        yield from walk(f"{folder}/{name}")
 
 
 def reading(path: str, size: int | None = None) -> contextlib.AbstractContextManager[BinaryIO]:

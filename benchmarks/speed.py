@@ -84,6 +84,5 @@ def workers() -> None:
             }
         )
         slow, fast, slow_start, fast_start = (cost.seconds for cost in costs.values())
-        print(
-            f"  => {job}: two workers have {(slow - slow_start) / (fast - fast_start):.2f} times the rate (must reach 1.7)"
-        )
+        gain = (slow - slow_start) / (fast - fast_start)
+        print(f"  => {job}: two workers have {gain:.2f} times the rate (must reach 1.7)")

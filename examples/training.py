@@ -11,10 +11,10 @@ from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
-import keras  # noqa: E402
-import tensorflow as tf  # noqa: E402
+import keras
+import tensorflow as tf
 
-import tpuprep  # noqa: E402
+import tpuprep
 
 # From a batch to named (sum, count) pairs. The first is the loss.
 Measure = Callable[[Any], dict[str, tuple[tf.Tensor, tf.Tensor]]]
@@ -96,7 +96,8 @@ def fit(
     for epoch in range(1, arguments.epochs + 1):
         line = f"epoch {epoch}: train {means(train_step, training, steps)}"
         if held_out:
-            line += f"; {held_out} {means(evaluate_step, distributed(held_out), data.steps(held_out, arguments.batch_size))}"
+            count = data.steps(held_out, arguments.batch_size)
+            line += f"; {held_out} {means(evaluate_step, distributed(held_out), count)}"
         print(line, flush=True)
     print(f"replicas: {strategy.num_replicas_in_sync}, declared shapes: {len(data.shapes())}, traces: {traces}")
 

@@ -115,7 +115,7 @@ def beam_flags() -> dict[str, bool]:
     if spec is None or spec.origin is None:
         raise UsageError("Preparing data needs Apache Beam, which is not installed. Install tpuprep without --no-deps.")
     source = (Path(spec.origin).parent / "options/pipeline_options.py").read_text(encoding="utf-8")
-    flags = {}
+    flags: dict[str, bool] = {}
     for call in source.split("add_argument(")[1:]:
         names = re.match(r"""(\s*['"]--[\w-]+['"],?)*""", call)
         switch = re.search(r"""action=['"]store_(true|false|const)""", call.partition("\n\n")[0])

@@ -93,7 +93,8 @@ def _verify(parsed: argparse.Namespace) -> int:
     if found := problems(directory):
         listed = "".join(f"\n  {problem}" for problem in found)
         raise TpuprepError(
-            f"{directory} has {counted(len(found), 'fault')}:{listed}\nRestore it, or repeat its command with --overwrite."
+            f"{directory} has {counted(len(found), 'fault')}:{listed}\nRestore it, or repeat its "
+            "command with --overwrite."
         )
     show([f"{directory} is whole: counts, checksums, schema and graph all hold."])
     return 0

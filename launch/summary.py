@@ -50,7 +50,8 @@ def summary(manifest: Manifest, directory: str) -> Iterator[str]:
     yield from vocabulary_line(manifest)
     for name, split in manifest["splits"].items():
         if reasons := split["rejected_by_reason"]:
-            yield f"Rejected from {name}: {', '.join(f'{n:,} {reason}' for reason, n in reasons.items())} (see {REJECTS})"
+            counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+            yield f"Rejected from {name}: {counts} (see {REJECTS})"
     if manifest["leaks"] and len(manifest["splits"]) > 1:
         yield f"Leaks between splits: {', '.join(f'{count:,} {kind}' for kind, count in manifest['leaks'].items())}"
     yield from (f"Warning: {warning}" for warning in manifest["warnings"])

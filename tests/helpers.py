@@ -48,9 +48,9 @@ def clean_environment(**more):
     return {name: value for name, value in os.environ.items() if name != "TF_USE_LEGACY_KERAS"} | more
 
 
-def python(*arguments, executable=sys.executable, env=None, cwd=None):
+def python(*arguments, env=None, cwd=None):
     """What a fresh process prints."""
-    words = [str(word) for word in (executable, *arguments)]
+    words = [str(word) for word in (sys.executable, *arguments)]
     done = subprocess.run(words, capture_output=True, text=True, env=clean_environment(**env or {}), cwd=cwd)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
     return done.stdout

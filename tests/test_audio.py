@@ -23,7 +23,7 @@ def encoded(samples, rate=RATE, format="WAV", **options):
 def through_ffmpeg(samples, container, codec, rate=48_000, **options):
     file = io.BytesIO()
     with av.open(file, "w", format=container, options=options) as output:
-        stream = output.add_stream(codec, rate=rate, layout="mono")
+        stream = output.add_stream(codec, rate=rate, layout="mono", bit_rate=160_000)
         frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
         frame.sample_rate, frame.pts = rate, 0
         for packet in [*stream.encode(frame), *stream.encode(None)]:

@@ -88,7 +88,8 @@ def test_parquet_with_structs_and_row_groups(tmp_path):
 
 
 def test_tmx_in_utf16_with_regions_markup_and_any_order(tmp_path):
-    tmx = """<?xml version="1.0" encoding="UTF-16"?><!DOCTYPE tmx SYSTEM "absent.dtd"><tmx><header srclang="EN-us"/><body>
+    tmx = """<?xml version="1.0" encoding="UTF-16"?><!DOCTYPE tmx SYSTEM "absent.dtd">
+    <tmx><header srclang="EN-us"/><body>
     <tu><tuv lang="fr-FR"><seg>Un <bpt>&lt;b&gt;</bpt>gros<ept>&lt;/b&gt;</ept> chat</seg></tuv>
         <tuv xml:lang="EN-US"><note>no</note><seg>A <hi>big</hi><ph>{1}</ph> cat</seg></tuv></tu>
     <tu><tuv xml:lang="en-GB"><seg>Tea &amp; cake</seg></tuv><tuv xml:lang="fr"><seg>Thé</seg></tuv></tu>

@@ -115,6 +115,7 @@ def _bucket_batches(
         and (name in request.one_hots or name not in one_hot_sources(manifest))
     }
 
+    @tf.autograph.experimental.do_not_convert
     def finish(number: tf.Tensor, row: tf.Tensor | tuple[tf.Tensor, tf.Tensor]) -> Features:
         serialised = row[0] if indexed else row
         stored = tf.io.parse_example(serialised, spec)

@@ -146,13 +146,13 @@ class PreparedData:
             names = [name for name in [*self.manifest["features"], *one_hots] if name != "id"]
             raise UsageError(f"An arrays dataset needs inputs= and target=. It has: {', '.join(dict.fromkeys(names))}.")
         options["one_hot"] = any(name in one_hots for name in keras_io.listed(x) + keras_io.listed(y))
-        return self.dataset(split, batch_size, **options).map(
-            lambda batch: (
-                keras_io.select(batch, x, self.manifest),
-                keras_io.select(batch, y, self.manifest),
-                keras_io.sample_weight(batch, y, self.manifest),
-            )
-        )
+
+        @tf.autograph.experimental.do_not_convert
+        def arranged(batch: Features) -> tuple[Any, Any, Any]:
+            chosen = (keras_io.select(batch, names, self.manifest) for names in (x, y))
+            return *chosen, keras_io.sample_weight(batch, y, self.manifest)
+
+        return self.dataset(split, batch_size, **options).map(arranged)
 
     def numpy_iterator(self, split: str, batch_size: BatchSize, **options: Any) -> Iterator[dict[str, np.ndarray]]:
         """The batches of `dataset` as NumPy arrays, for JAX and PyTorch."""

@@ -60,6 +60,7 @@ def once(shards: Shards, host: Host, seed: tf.Tensor | None, indexed: bool, memo
         (tf.constant(paths, tf.string), *(tf.constant(column, tf.int64) for column in numbers))
     )
 
+    @tf.autograph.experimental.do_not_convert
     def read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor, first: tf.Tensor) -> tf.data.Dataset:
         records = tf.data.TFRecordDataset(path, shards.compression, _READ_BUFFER)
         if host.count > 1:
@@ -78,6 +79,7 @@ def forever(shards: Shards, host: Host, seed: int | None, indexed: bool, memory:
         return forever(shards, Host(), seed, indexed, memory, used * host.count).shard(host.count, host.index)
     first_pass, skip = divmod(used, len(shards.share(host)))
 
+    @tf.autograph.experimental.do_not_convert
     def one_pass(number: tf.Tensor) -> tf.data.Dataset:
         return once(shards, host, None if seed is None else pass_seed(seed, number), indexed, memory)
 

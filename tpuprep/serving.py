@@ -62,10 +62,10 @@ def export(graph: Any, manifest: Manifest, directory: str, model: Any, inputs: N
     module.graph = graph
     if model is not None:
         module.model_variables = [getattr(variable, "value", variable) for variable in model.variables]
-    signatures = {"serving_default": tf.function(serve).get_concrete_function(**specs)}
+    signatures = {"serving_default": tf.function(serve, autograph=False).get_concrete_function(**specs)}
     if audio:
         lengths = {f"{name}_length": tf.TensorSpec([None], tf.int32, f"{name}_length") for name in audio}
-        signatures["padded"] = tf.function(serve).get_concrete_function(**specs, **lengths)
+        signatures["padded"] = tf.function(serve, autograph=False).get_concrete_function(**specs, **lengths)
     tf.saved_model.save(module, directory, signatures)
 
 
@@ -82,7 +82,7 @@ def _decoder_specs(graph: Any, manifest: Manifest, raw: list[str], names: list[s
             info = manifest["graph"]["inputs"][name]
             kind = tf.RaggedTensorSpec if info["kind"] == "waveform" else tf.TensorSpec
             specs[name] = kind([None, *info["shape"]], tf.as_dtype(info["dtype"]))
-        traced = tf.function(lambda tensors: preprocess(graph, manifest, tensors, []))
+        traced = tf.function(lambda tensors: preprocess(graph, manifest, tensors, []), autograph=False)
         return traced.get_concrete_function(specs).structured_outputs
 
     served, every = features_from(raw), features_from(list(manifest["graph"]["inputs"]))

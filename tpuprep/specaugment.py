@@ -68,6 +68,7 @@ _NAMED: dict[str, tuple[Any, ...]] = {
 }
 
 
+@tf.autograph.experimental.do_not_convert
 def spec_augment(features: tf.Tensor, lengths: tf.Tensor | None, policy: str | Policy, seed: tf.Tensor) -> tf.Tensor:
     """Warps and masks the real frames of a spectrogram, leaving its padding as it is.
 
@@ -152,6 +153,7 @@ def _warp(batch: tf.Tensor, lengths: tf.Tensor, reach: int, draws: tf.Tensor) ->
     return lower + share * (tf.gather(batch, above, batch_dims=1) - lower)
 
 
+@tf.autograph.experimental.do_not_convert
 def augment_element(element: Any, policy: str | Policy, seed: tf.Tensor) -> Any:
     """Augments a bare spectrogram, the first item of a tuple, or the input spectrogram of a dict."""
     if isinstance(element, tuple):

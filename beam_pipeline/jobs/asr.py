@@ -93,7 +93,8 @@ class AsrJob(AudioJob, TextJob):
 
         def detail(row: int) -> str:
             return (
-                f"CTC cannot align it: its labels and repeats need {steps[row]} frames, and the clip has {frames[row]}. "
+                f"CTC cannot align it: its labels and repeats need {steps[row]} frames, and the clip "
+                f"has {frames[row]}. "
                 "For an attention model, pass --no-ctc"
             )
 

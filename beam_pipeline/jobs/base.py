@@ -63,6 +63,9 @@ class Job:
     def columns(self) -> dict[str, pa.DataType]:
         return dict(COMMON_COLUMNS)
 
+    def schema(self) -> pa.Schema:
+        return pa.schema(self.columns())
+
     def admit(self, rows: Rows) -> Rows:
         """The checks that need only the row."""
         return rows

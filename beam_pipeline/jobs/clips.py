@@ -73,7 +73,10 @@ def decode(rows: Rows, part: SpectrogramPart, chosen: np.ndarray) -> tuple[Rows,
         rows, clips = _visit(rows, part.prefix, chosen & (lengths == 0), one)
         if waveforms is not None and lengths.any():
             pieces = np.split(np.asarray(waveforms.values), np.asarray(waveforms.row_splits)[1:-1])
-            clips |= {row: audio.Clip(piece, False) for row, piece in zip(np.flatnonzero(lengths), pieces, strict=True)}
+            clips |= {
+                row: audio.Clip(piece, False)
+                for row, piece in zip(np.flatnonzero(lengths).tolist(), pieces, strict=True)
+            }
         for row, clip in clips.items():
             lengths[row], cut[row] = len(clip.samples), clip.cut
         waveforms = ragged_clips([clips[row].samples for row in sorted(clips)])
@@ -81,7 +84,7 @@ def decode(rows: Rows, part: SpectrogramPart, chosen: np.ndarray) -> tuple[Rows,
     probed = present(rows, f"{part.prefix}samples") & (lengths > 0)
     changed = probed & (cut | (lengths != numbers(rows, f"{part.prefix}samples")))
     # A window's input was decoded whole before, and is already counted as written.
-    for row in np.flatnonzero(changed | (present(rows, "window") & chosen & (lengths == 0))):
+    for row in np.flatnonzero(changed | (present(rows, "window") & chosen & (lengths == 0))).tolist():
         raise TpuprepError(f"{paths[row]} changed during the run. Repeat the command when the corpus is at rest.")
     return rows, Decoded(lengths, cut, waveforms)
 

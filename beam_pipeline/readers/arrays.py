@@ -116,7 +116,8 @@ class Npy(Reader):
             if kind != "b" and not _INT32.min <= int(values.min()) <= int(values.max()) <= _INT32.max:
                 row, cell = np.argwhere((values > _INT32.max) | (values < _INT32.min))[0]
                 raise TpuprepError(
-                    f"{header.place}: row {low + row + 1:,} holds {values[row, cell]}, which the loader's int32 cannot. "
+                    f"{header.place}: row {low + row + 1:,} holds {values[row, cell]}, which the "
+                    "loader's int32 cannot. "
                     "Number the values from 0, or save the array as floats."
                 )
             values = values.astype(np.int32, copy=False)

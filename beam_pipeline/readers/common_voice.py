@@ -32,7 +32,7 @@ class CommonVoice(AudioTable):
         found: dict[str, str | None] = {}
         for folder in _languages(root) or [root]:
             present = [name for name in _SPLITS if storage.stat(f"{folder}/{name}.tsv")]
-            found |= {f"{folder}/{name}.tsv": name for name in present} or {f"{folder}/validated.tsv": None}
+            found |= {f"{folder}/{name}.tsv": name if present else None for name in present or ["validated"]}
         if not all(map(storage.stat, found)):
             raise TpuprepError(f"{root} has no train.tsv or validated.tsv. Give one language's folder of Common Voice.")
         return found

@@ -47,7 +47,8 @@ class LabelFolders(Reader):
             if not pattern:
                 raise TpuprepError(
                     f"{root} has clips, such as {loose[0]}, but no label folders. "
-                    "Take labels from the names with --label-pattern, as in '^([^_]+)_', or give a table of paths and labels."
+                    "Take labels from the names with --label-pattern, as in '^([^_]+)_', or give a "
+                    "table of paths and labels."
                 )
             if not any("label" in label_in_name(pattern, name) for name in loose):
                 raise TpuprepError(f"--label-pattern {pattern} matches no clip in {root}, such as {loose[0]}. Mend it.")

@@ -54,8 +54,8 @@ def read_rows(file: BinaryIO, header: Header, start: int, stop: int, step: int) 
     if not header.column_major:
         file.seek(header.offset + start * header.row_bytes)
         for low in range(start, stop, step):
-            content = _exactly(file, min(step, stop - low) * header.row_bytes, header)
-            yield np.frombuffer(content, header.dtype).reshape(-1, *shape)
+            some = _exactly(file, min(step, stop - low) * header.row_bytes, header)
+            yield np.frombuffer(some, header.dtype).reshape(-1, *shape)
         return
     # Each cell of a row lies in a run of its own, so many rows are gathered in each pass over the file.
     many = max(_COLUMN_MAJOR_BYTES // (header.row_bytes * step), 1) * step

@@ -27,7 +27,10 @@ def _losses(manifest: Manifest) -> Iterator[str]:
             yield f"{name} has clips shorter than one frame; they are kept, with a spectrogram_length of 0."
         if split["shortened"] > (_MOST_SHORTENED * split["inputs"] if name == TRAIN else 0):
             if manifest["job"] == "keywords":
-                yield f"{counted(split['shortened'], 'clip')} of {name} had to be trimmed: try --max-seconds or --long-clips window."
+                yield (
+                    f"{counted(split['shortened'], 'clip')} of {name} had to be trimmed: "
+                    "try --max-seconds or --long-clips window."
+                )
             else:
                 yield f"{counted(split['shortened'], 'pair')} of {name} had to be cut: try a larger --max-length."
 
@@ -35,9 +38,15 @@ def _losses(manifest: Manifest) -> Iterator[str]:
 def _leaks(manifest: Manifest) -> Iterator[str]:
     leaks = manifest["leaks"]
     if leaks.get("pairs"):
-        yield f"The source of {counted(leaks['pairs'], 'training pair')} is also in an evaluation split: try --drop-leaks."
+        yield (
+            f"The source of {counted(leaks['pairs'], 'training pair')} is also in an evaluation split: "
+            "try --drop-leaks."
+        )
     if leaks.get("speakers"):
-        yield f"More than one split has {counted(leaks['speakers'], 'speaker')} in common: --holdout keeps speakers apart."
+        yield (
+            f"More than one split has {counted(leaks['speakers'], 'speaker')} in common: "
+            "--holdout keeps speakers apart."
+        )
     if leaks.get("transcripts"):
         yield f"More than one split has {counted(leaks['transcripts'], 'transcript')} in common, which flatters scores."
 
@@ -52,7 +61,10 @@ def _labels(manifest: Manifest) -> Iterator[str]:
     spellings: dict[str, str] = {}
     for label in every:
         if (other := spellings.setdefault(label.casefold(), label)) != label:
-            yield f"The labels {other} and {label} differ only in case, and are two classes: rename one if they are the same."
+            yield (
+                f"The labels {other} and {label} differ only in case, and are two classes: "
+                "rename one if they are the same."
+            )
     if len(every) == 1 and not manifest["settings"]["reuse_transform"]:
         yield f"Every clip has the label {every[0]}: give the folder above the label folders, or use --label-pattern."
 
@@ -66,10 +78,10 @@ def _text(manifest: Manifest, survey: Tally) -> Iterator[str]:
             )
         rates = {name: split.get("unknown_rate", {}).get(side, 0) for name, split in manifest["splits"].items()}
         if rates[worst := max(rates, key=rates.__getitem__)] > _MOST_UNKNOWN:
-            yield (
-                f"{rates[worst]:.0%} of the {side} tokens in {worst} are unknown: try --tokenizer sentencepiece, "
-                "--split-punctuation or a larger --vocab-size."
-            )
+            advice = "--tokenizer sentencepiece, --split-punctuation or a larger --vocab-size"
+            if vocabulary["tokenizer"] != "word":
+                advice = "--lowercase, or a vocabulary made from more text like this"
+            yield f"{rates[worst]:.0%} of the {side} tokens in {worst} are unknown: try {advice}."
 
 
 def _padding(manifest: Manifest) -> Iterator[str]:

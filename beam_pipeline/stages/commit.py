@@ -50,13 +50,9 @@ def _plan(graph: Mapping[str, Any], receipts: list[Receipt], build: Build) -> No
 
     old = read_manifest(output)
     owned = {file["path"] for file in listed_files(old)} if old else set()
-    others = sorted(moves.keys() - owned)
-    for entry in filter(
-        None, storage.each(lambda path: storage.stat(f"{output}/{path}"), others, storage.is_remote(output))
-    ):
-        raise TpuprepError(
-            f"{entry.path} is in the way, and tpuprep did not write it. Move it, and repeat the command."
-        )
+    others = [f"{output}/{path}" for path in sorted(moves.keys() - owned)]
+    if taken := [entry.path for entry in storage.each(storage.stat, others, storage.is_remote(output)) if entry]:
+        raise TpuprepError(f"{taken[0]} is in the way, and tpuprep did not write it. Move it, and repeat the command.")
     plan = {
         "manifest": json.dumps(manifest, indent=1) + "\n",
         "moves": {path: source.removeprefix(f"{output}/") for path, source in moves.items()},

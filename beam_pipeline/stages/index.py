@@ -178,10 +178,10 @@ def digest(rows: Rows) -> int:
         total.update(column.is_null().to_numpy().tobytes())
         if pa.types.is_large_string(array.type) or pa.types.is_large_binary(array.type):
             offsets = np.frombuffer(array.buffers()[1], np.int64)[array.offset : array.offset + len(array) + 1]
-            total.update(np.diff(offsets))
+            total.update(np.diff(offsets).data)
             total.update((array.buffers()[2] or b"")[offsets[0] : offsets[-1]])
         else:
-            total.update(np.ascontiguousarray(array.to_numpy(zero_copy_only=False)))
+            total.update(np.ascontiguousarray(array.to_numpy(zero_copy_only=False)).data)
     return int.from_bytes(total.digest()[:16])
 
 

@@ -60,7 +60,7 @@ def _one_ahead(reads: Iterator[Read]) -> Iterator[Read]:
 
 
 def read_part(job: Job, reader: Reader, part: Part) -> Iterator[Read]:
-    wanted, schema = job.settings.splits, pa.schema(job.columns())
+    wanted, schema = job.settings.splits, job.schema()
     if wanted and part.subset and not _is_wanted(part.subset, wanted):
         yield Read(schema.empty_table(), Tally([("subset", part.subset)]), 1.0)
         return

@@ -126,7 +126,8 @@ class Delimited(Table):
             same = [pc.equal(picked[role], self._header[n]).fill_null(False) for role, n in columns.items()]
             keep &= ~np.all([column.to_numpy(zero_copy_only=False) for column in same], axis=0)
 
-        counts, problems = ends - starts, [None] * len(lines)
+        counts = ends - starts
+        problems: list[str | None] = [None] * len(lines)
         beyond = filled_before[ends] > filled_before[np.minimum(starts + self._width, ends)]
         for row in np.flatnonzero(keep & (beyond | (counts < 2))):
             advice = "; quote a field that holds the separator" if beyond[row] else ""

@@ -51,7 +51,10 @@ def _sentencepiece(sentences: list[str], size: int, model_type: str) -> bytes:
                 max_sentence_length=1 << 15,
                 num_threads=_THREADS,
                 minloglevel=2,
-                **{f"{name}_id": number for number, name in enumerate(("pad", "unk", "bos", "eos"))},
+                pad_id=0,
+                unk_id=1,
+                bos_id=2,
+                eos_id=3,
             )
         except (RuntimeError, ValueError) as error:
             if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):

@@ -35,6 +35,7 @@ class WavDecoder(Decoder):
         block = self.channels * self.width
         self.file.seek(self.offset + start * block)
         raw = self.file.read(max(min(count, self.length - start), 0) * block)
+        values: np.ndarray
         if self.floating:
             with np.errstate(over="ignore", invalid="ignore"):
                 values = np.frombuffer(raw, f"{self.order}f{self.width}").astype(np.float32)

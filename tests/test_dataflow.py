@@ -1,0 +1,116 @@
+import importlib.metadata
+import zipfile
+
+import pytest
+from apache_beam.options.pipeline_options import PortableOptions, SetupOptions
+
+from beam_pipeline import KeywordsSettings, storage
+from beam_pipeline.runners import Watcher, choose_runner, dataflow, packaging
+from tests import cloud, samples
+from tests.helpers import REPOSITORY, assert_same_records, command, prepare, refusal, write
+
+FLAGS = [
+    "--runner",
+    "DataflowRunner",
+    "--project",
+    "a-project",
+    "--region",
+    "a-region1",
+    "--temp_location",
+    f"{cloud.BUCKET}/temp",
+]
+
+
+@pytest.fixture
+def service(tmp_path, monkeypatch):
+    with cloud.storage_emulator(monkeypatch), cloud.Dataflow(tmp_path / "service") as server:
+        server.flags = [*FLAGS, "--no_auth", "--dataflow_endpoint", server.address]
+        monkeypatch.setattr(dataflow, "_LONGEST_POLL_SECONDS", 1)
+        yield server
+
+
+@pytest.fixture
+def local_data(monkeypatch):
+    """The stand-in's workers are on this machine, and TensorFlow cannot reach the storage emulator."""
+    monkeypatch.setattr(dataflow, "check_visible", lambda paths: None)
+
+
+def test_an_audio_job_gives_the_records_of_a_local_run(service, local_data, made, tmp_path):
+    options = ["--normalize", "corpus", "--num-shards", 2]
+    arguments = samples.arguments("keywords", tmp_path / "in")
+    write(tmp_path / "in/train/low/bad.wav", b"")
+    data = prepare("keywords", tmp_path / "out", *arguments, *options, *service.flags)
+    assert_same_records(data.path, made("keywords", *options).path, tolerance=1e-5)
+    assert "https://console.cloud.google.com/dataflow/jobs/a-region1/job-2?project=a-project" in data.printed
+    assert "written 40 of 41" in data.printed and "rejected: 1 empty" in data.printed
+    assert not service.jobs[0]["request"]["environment"]["sdkPipelineOptions"]["options"].get("save_main_session")
+
+
+def test_a_text_job_finishes_by_itself_after_no_wait(service, local_data, made, tmp_path):
+    options, service.holding = ["--target-tokenizer", "sentencepiece", "--max-length", 40, "--dedupe"], "write"
+    status, printed = command(
+        "translation",
+        "--output",
+        tmp_path / "out",
+        *samples.arguments("translation", tmp_path / "in"),
+        *options,
+        *service.flags,
+        "--no-wait",
+    )
+    assert status == 0 and "ready once" in printed and not (tmp_path / "out/dataset.json").exists()
+    service.run(service.jobs[-1])
+    assert not service.jobs[-1]["errors"]
+    assert_same_records(tmp_path / "out", made("translation", *options).path)
+    assert command("verify", tmp_path / "out")[0] == 0 and (tmp_path / "out/report.html").exists()
+
+
+def test_a_refused_submission_and_a_failed_job_are_explained(service, local_data, tmp_path):
+    options = ["--input", write(tmp_path / "a", "1\n2\n"), "--target", write(tmp_path / "b", "1\n"), *service.flags]
+    message = refusal("translation", tmp_path / "out", *options)
+    assert "job-1 ended as FAILED" in message and "/a has 2 lines but" in message
+    service.refusing = True
+    message = refusal("translation", tmp_path / "out", *options)
+    assert "did not accept" in message and "API has not been used" in message
+
+
+def test_what_would_fail_later_is_caught_before_submitting(service, tmp_path, monkeypatch):
+    clip = write(tmp_path / "a.wav", b"")
+    for name, content in {"local.csv": f"path,label\n{clip},a\n", "wide.csv": "a,b,c\n", "taken/x": ""}.items():
+        storage.write(f"{cloud.BUCKET}/{name}", content.encode())
+
+    def message(source, output="out", flags=service.flags):
+        status, printed = command("keywords", "--input", source, "--output", f"{cloud.BUCKET}/{output}", *flags)
+        assert status in (1, 2) and not service.jobs
+        return printed
+
+    assert "needs --region and --temp_location" in message(f"{cloud.BUCKET}/local.csv", flags=FLAGS[:4])
+    assert "workers cannot see" in message(tmp_path) and f"{clip} is on this machine" in message(
+        f"{cloud.BUCKET}/local.csv"
+    )
+    assert "does not exist" in message(f"{cloud.BUCKET}/nowhere")
+    assert "cannot tell which column" in message(f"{cloud.BUCKET}/wide.csv")
+    assert "holds something other" in message(f"{cloud.BUCKET}/local.csv", "taken")
+    monkeypatch.setattr(packaging, "pins", lambda: ["apache-beam==2.1.0"])
+    assert "workers would get 2.1.0" in message(f"{cloud.BUCKET}/local.csv")
+    monkeypatch.setattr(packaging, "PYTHONS", ((3, 0),))
+    assert "cannot match Python" in message(f"{cloud.BUCKET}/local.csv")
+
+
+def test_the_wheel_requires_the_pins_that_are_tested(tmp_path):
+    with zipfile.ZipFile(packaging.build_wheel(str(tmp_path))) as wheel:
+        metadata = wheel.read(next(name for name in wheel.namelist() if name.endswith("METADATA"))).decode()
+    assert f"Requires-Dist: tensorflow=={importlib.metadata.version('tensorflow')}\n" in metadata
+    assert set(packaging.pins()) <= set((REPOSITORY / "requirements-dev.txt").read_text().splitlines())
+    assert "//" not in (REPOSITORY / "requirements-dev.txt").read_text()
+
+
+def test_other_runners_get_their_options_and_an_image_needs_no_wheel():
+    settings = KeywordsSettings(input="gs://b/in", output="gs://b/out")
+    for name in ("FlinkRunner", "SparkRunner"):
+        with choose_runner(settings, ["--runner", name, "--environment_type", "LOOPBACK"], Watcher()) as runner:
+            assert type(runner.pipeline("index", lambda _: None).runner).__name__ == name
+            assert runner.options("index").view_as(PortableOptions).environment_type == "LOOPBACK"
+            assert runner.options("index").view_as(SetupOptions).extra_packages[0].endswith(".whl")
+    with choose_runner(settings, [*FLAGS, "--sdk_container_image", "an/image"], Watcher()) as runner:
+        assert not runner.options("index").view_as(SetupOptions).extra_packages
+    assert importlib.metadata.version("apache-beam") in (REPOSITORY / "Dockerfile").read_text()

@@ -1,0 +1,46 @@
+"""The hand-written Example encoder and TFRecord framing, against protobuf's and TensorFlow's own."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from beam_pipeline.examples import encode
+from beam_pipeline.tfrecords import RecordWriter
+
+RANGES = st.sampled_from([(0, 127), (0, 2**18 - 1), (0, 2**18), (-(2**63), 2**63 - 1)])
+
+
+@given(st.data(), st.integers(1, 4), st.integers(1, 70), RANGES)
+def test_protobuf_parses_what_was_encoded(data, rows, width, bounds):
+    numbers = data.draw(arrays.arrays(np.int64, (rows, width + 3), elements=st.integers(*bounds)))[:, :width]
+    floats = data.draw(arrays.arrays(np.float32, (rows, width, 2), elements=st.floats(width=32, allow_nan=False)))
+    texts = data.draw(st.lists(st.text(max_size=200), min_size=rows, max_size=rows))
+    several = np.array([[text.encode(), b""] for text in texts], object)
+    encoded = encode(
+        {"n": numbers, "one": numbers[:, 0], "é": floats, "t": pa.chunked_array([["x", *texts]])[1:], "s": several}
+    )
+    for row, record in enumerate(encoded):
+        expected = tf.train.Example()
+        feature = expected.features.feature
+        feature["n"].int64_list.value.extend(numbers[row].tolist())
+        feature["one"].int64_list.value.append(numbers[row, 0])
+        feature["é"].float_list.value.extend(floats[row].ravel().tolist())
+        feature["t"].bytes_list.value.append(texts[row].encode())
+        feature["s"].bytes_list.value.extend(several[row])
+        assert tf.train.Example.FromString(record) == expected and len(record) == expected.ByteSize()
+
+
+def test_the_framing_is_byte_for_byte_that_of_tensorflow(tmp_path):
+    records = [b"", b"\0", bytes(range(256)) * 300]
+    with tf.io.TFRecordWriter(str(tmp_path / "theirs")) as theirs:
+        for record in records:
+            theirs.write(record)
+    ours = RecordWriter(file := io.BytesIO(), "none")
+    ours.write(records[:1])
+    ours.write(records[1:])
+    assert file.getvalue() == (tmp_path / "theirs").read_bytes() and ours.close()["examples"] == 3

@@ -1,0 +1,179 @@
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import tpuprep
+from beam_pipeline import layout, output
+from beam_pipeline.stages import commit, write
+from beam_pipeline.tfrecords import RecordWriter
+from tests import helpers, samples
+from tests.helpers import REPOSITORY, assert_same_records, command, prepare, python, refusal, snapshot, tone
+
+OPTIONS = ["--local-workers", 1, "--num-shards", 3]
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return [*samples.arguments("keywords", tmp_path / "in"), *OPTIONS]
+
+
+def fill_the_disk_at(monkeypatch, shard):
+    calls, close = iter(range(1, 99)), RecordWriter.close
+
+    def failing(self):
+        if next(calls) == shard:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return close(self)
+
+    monkeypatch.setattr(RecordWriter, "close", failing)
+
+
+def test_kills_leave_a_whole_dataset_or_none_and_the_rerun_matches(tmp_path):
+    assert python("-m", "benchmarks.faults", tmp_path, 6, cwd=REPOSITORY).count("the rerun matches") == 6
+
+
+def test_after_a_full_disk_the_finished_shards_are_kept(corpus, made, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    fill_the_disk_at(monkeypatch, 4)
+    assert "No space left on device" in refusal("keywords", out, *corpus)
+    with pytest.raises(tpuprep.TpuprepError, match="unfinished"):
+        tpuprep.load(out)
+    kept = {path.stat().st_ino: path.stat().st_mtime_ns for path in out.glob(".staging/builds/*/shards/*")}
+    data = prepare("keywords", out, *corpus)
+    final = {path.stat().st_ino: path.stat().st_mtime_ns for path in out.glob("*/*.tfrecord")}
+    assert len(kept) == 3 and kept.items() < final.items() and "Resuming, with 3" in data.printed
+    assert_same_records(out, made("keywords").path)
+    assert not (out / ".staging").exists()
+
+
+def test_changed_input_is_never_mixed_into_an_unfinished_run(corpus, tmp_path, monkeypatch):
+    fill_the_disk_at(monkeypatch, 6)
+    refusal("keywords", tmp_path / "out", *corpus)
+    for path in (tmp_path / "in").rglob("*.wav"):
+        helpers.write(path, tone(0.2))
+    data = prepare("keywords", tmp_path / "out", *corpus)
+    assert "starts afresh" in data.printed
+    assert {row["spectrogram_length"] for split in data.splits for row in helpers.records(data.path, split)} == {24}
+
+
+def test_a_finished_run_is_repeated_without_change_and_replaced_only_when_asked(corpus, tmp_path, monkeypatch):
+    out = prepare("keywords", tmp_path / "out", *corpus).path
+    mine = [helpers.write(out / name, "mine") for name in ("notes.txt", "test/part-99999-of-99999.tfrecord")]
+    before = snapshot(out)
+    for more in ([], ["--overwrite"]):
+        assert "Nothing has changed" in prepare("keywords", out, *corpus, *more).printed and snapshot(out) == before
+    status, printed = command("keywords", "--output", out, *corpus, "--seed", 1)
+    assert status == 1 and "other settings" in printed and "--overwrite" in printed
+    helpers.write(next((tmp_path / "in/train").rglob("*.wav")), tone(0.5))
+    status, printed = command("keywords", "--output", out, *corpus)
+    assert status == 1 and "the input has changed" in printed and snapshot(out) == before
+
+    replace = [*corpus, "--splits", "train", "--num-shards", 2, "--overwrite"]
+    fill_the_disk_at(monkeypatch, 2)
+    assert command("keywords", "--output", out, *replace)[0] == 1 and command("verify", out)[0] == 0
+    assert prepare("keywords", out, *replace).splits == {"train": 30}
+    assert all(path.read_text() == "mine" for path in mine) and len(list(out.glob("*/*.tfrecord"))) == 3
+
+
+def test_changed_text_is_noticed_even_with_the_same_size_and_time(tmp_path):
+    table = helpers.write(tmp_path / "t.tsv", "a\tb\n")
+    prepare("translation", tmp_path / "out", "--input", table)
+    was = table.stat()
+    os.utime(helpers.write(table, "a\tc\n"), ns=(was.st_atime_ns, was.st_mtime_ns))
+    assert "the input has changed" in command("translation", "--output", tmp_path / "out", "--input", table)[1]
+
+
+def test_work_that_is_done_twice_changes_no_count(corpus, made, tmp_path, monkeypatch):
+    content, planning, shards = write.ShardContent, commit.finish_commit, []
+    monkeypatch.setattr(write, "_finished", lambda *_: None)
+    monkeypatch.setattr(write, "ShardContent", lambda *arguments: shards.append(arguments[2]) or content(*arguments))
+    monkeypatch.setattr(commit, "finish_commit", lambda folder: planning(folder) | planning(folder))
+    helpers.write(tmp_path / "in/train/low/bad.wav", b"")
+    data = prepare("keywords", tmp_path / "out", *corpus, "--direct_runner_bundle_repeat", 1)
+    assert len(shards) == 12 and len(set(shards)) == 6 and len(helpers.rejects(data.path)) == 1
+    assert_same_records(data.path, made("keywords").path)
+    assert command("verify", data.path)[0] == 0
+
+
+def test_a_second_run_on_one_output_is_turned_away(corpus, tmp_path):
+    with output.locked(str(tmp_path / "out")):
+        assert "Another run is writing" in refusal("keywords", tmp_path / "out", *corpus)
+
+
+def test_ctrl_c_is_no_traceback_and_the_same_command_finishes(corpus, made, tmp_path):
+    words = [sys.executable, "-m", "launch", "keywords", "--output", tmp_path / "out", *corpus]
+    with subprocess.Popen(
+        list(map(str, words)),
+        stderr=subprocess.PIPE,
+        text=True,
+        env=helpers.clean_environment(),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert "labelled by folder" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read().splitlines()[-1].startswith("tpuprep: interrupted") and process.wait() == 130
+    assert_same_records(prepare("keywords", tmp_path / "out", *corpus).path, made("keywords").path)
+
+
+def test_a_run_that_will_not_fit_says_so_before_writing(corpus, tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)._replace(free=1_000_000)
+    monkeypatch.setattr(layout.shutil, "disk_usage", lambda _: usage)
+    assert "needs about 2.6 MB" in refusal("keywords", tmp_path / "out", *corpus)
+    assert not list(tmp_path.glob("out/.staging/builds/*/shards/*"))
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def edit_manifest(change):
+    def edit(path):
+        manifest = json.loads((path.parents[1] / "dataset.json").read_text())
+        change(manifest)
+        (path.parents[1] / "dataset.json").write_text(json.dumps(manifest))
+
+    return edit
+
+
+SHARD = "test/part-00000-of-00001.tfrecord"
+
+
+@pytest.mark.parametrize(
+    ("name", "harm", "words"),
+    [
+        (SHARD, flip_a_bit, "checksum"),
+        (SHARD, lambda path: path.write_bytes(path.read_bytes()[:-1]), "bytes instead of"),
+        ("vocab/label.txt", os.remove, "is missing"),
+        ("transform_fn/saved_model.pb", flip_a_bit, "checksum"),
+        (
+            SHARD,
+            edit_manifest(lambda m: m["splits"]["test"]["shards"][0].update(examples=9)),
+            "10 records instead of 9",
+        ),
+        (
+            SHARD,
+            edit_manifest(lambda m: m["features"]["spectrogram"].update(shape=[9, 9])),
+            "does not match the schema",
+        ),
+    ],
+)
+def test_verify_names_the_damaged_file(name, harm, words, made, tmp_path):
+    copy = shutil.copytree(made("keywords").path, tmp_path / "copy")
+    harm(copy / name)
+    status, printed = command("verify", copy)
+    assert status == 1 and any(name in line and words in line for line in printed.splitlines())
+
+
+def test_a_newer_format_is_refused(made, tmp_path):
+    copy = shutil.copytree(made("keywords").path, tmp_path / "copy")
+    edit_manifest(lambda manifest: manifest.update(format_version=2))(copy / SHARD)
+    with pytest.raises(tpuprep.TpuprepError, match="format version 2, which is newer"):
+        tpuprep.load(copy)

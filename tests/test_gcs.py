@@ -1,0 +1,74 @@
+"""gs:// against the storage emulator. TensorFlow's own file access is never given such a path."""
+
+import random
+import tarfile
+
+import numpy as np
+import pytest
+
+from beam_pipeline import gcs, storage
+from tests import cloud, samples
+from tests.helpers import assert_same_records, command, prepare, rejects, write
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    monkeypatch.setattr(gcs, "RETRY", gcs.RETRY.with_delay(initial=0.001, maximum=0.01).with_timeout(3))
+    with cloud.storage_emulator(monkeypatch) as proxy:
+        yield proxy
+
+
+def copy_tree(source, target):
+    for entry in storage.walk(str(source)):
+        storage.copy(entry.path, str(target) + entry.path.removeprefix(str(source)))
+
+
+def fail_now_and_then(bucket):
+    draws = random.Random(0)
+    bucket.failure = lambda method, path: draws.choice([429, 503]) if draws.random() < 0.15 else None
+
+
+@pytest.mark.parametrize("job", ["keywords", "asr", "translation", "arrays"])
+def test_a_run_from_and_to_a_failing_bucket_equals_a_local_one(job, bucket, made, tmp_path, monkeypatch):
+    local = made(job)
+    copy_tree(made.root / job, f"{cloud.BUCKET}/in [1]")
+    arguments = [
+        str(word).replace(str(made.root / job), f"{cloud.BUCKET}/in [1]")
+        for word in samples.arguments(job, made.root / job)
+    ]
+    monkeypatch.setattr(gcs, "_WHOLE_FILE", 20_000)  # So that ranged reads are tried too.
+    fail_now_and_then(bucket)
+    status, printed = command(job, *arguments, "--output", f"{cloud.BUCKET}/out")
+    assert status == 0, printed
+    assert (
+        {429, 503} <= set(bucket.failed)
+        and bucket.most_at_once > 2
+        and command("verify", f"{cloud.BUCKET}/out")[0] == 0
+    )
+    copy_tree(f"{cloud.BUCKET}/out", tmp_path)
+    assert_same_records(tmp_path, local.path)
+    assert not rejects(tmp_path) and not (tmp_path / ".staging").exists()
+
+
+def test_an_archive_in_a_bucket(bucket, made, tmp_path):
+    local = made("asr")
+    with tarfile.open(tmp_path / "corpus.tgz", "w:gz") as archive:
+        archive.add(made.root / "asr", "corpus")
+    storage.copy(f"{tmp_path}/corpus.tgz", f"{cloud.BUCKET}/corpus.tgz")
+    assert_same_records(prepare("asr", tmp_path / "out", "--input", f"{cloud.BUCKET}/corpus.tgz").path, local.path)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(("status", "words"), [(503, "keeps failing"), (403, "was refused")])
+def test_a_lasting_storage_error_stops_the_run_and_is_no_corrupt_clip(status, words, bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr(gcs, "_WHOLE_FILE", 1000)
+    monkeypatch.setattr(gcs, "_READ_AHEAD", 1024)
+    monkeypatch.setattr(gcs, "RETRY", gcs.RETRY.with_timeout(0.05))
+    clip = write(tmp_path / "a.flac", np.random.default_rng(0).uniform(-1, 1, 16_000))
+    storage.copy(str(clip), f"{cloud.BUCKET}/in/yes/a.flac")
+    reads = iter(range(10_000))
+    bucket.failure = lambda method, path: status if "alt=media" in path and next(reads) > 1 else None
+    found, printed = command(
+        "keywords", "--input", f"{cloud.BUCKET}/in", "--output", tmp_path / "out", "--max-reject-rate", 1
+    )
+    assert found == 1 and words in printed and "corrupt" not in printed

@@ -1,0 +1,60 @@
+"""The examples, each in a fresh process. `pytest -s` prints the results that docs/training.md gives."""
+
+import re
+
+import pytest
+
+from tests.helpers import REPOSITORY, prepare, python
+
+
+def train(name, data, *options):
+    printed = python(REPOSITORY / f"examples/train_{name}.py", data.path, *options)
+    print(printed)
+    return printed
+
+
+def figures(printed, name):
+    return [float(value) for value in re.findall(rf"{name} (\S+?)[,;\n]", printed)]
+
+
+def test_keywords_reaches_ninety_percent_on_held_out_digits(corpora, tmp_path):
+    data = prepare(
+        "keywords", tmp_path, "--input", corpora / "fsdd", "--label-pattern", r"^(\d)_", "--holdout", "test=0.1"
+    )
+    assert figures(train("keywords", data), r"test loss \S+ accuracy")[-1] >= 0.9
+
+
+def test_translation_learns_tatoeba_from_bert_ids(corpora, hub, tmp_path):
+    options = [
+        "--source-vocab",
+        hub("google-bert/bert-base-uncased", "vocab.txt"),
+        "--vocab-size",
+        2000,
+        "--split-punctuation",
+    ]
+    options += ["--max-length", 10, "--filter-eval", "--holdout", "validation=0.02"]
+    printed = train(
+        "translation",
+        prepare("translation", tmp_path, "--input", corpora / "tatoeba/fra.txt", *options),
+        "--steps",
+        200,
+    )
+    losses = figures(printed, "validation loss")
+    assert losses == sorted(losses, reverse=True) and "I am happy. -> Je " in printed
+
+
+@pytest.mark.parametrize(
+    ("job", "options", "shapes"),
+    [
+        ("keywords", [], 1),
+        ("translation", ["--max-length", 12, "--buckets", 2], 2),
+        ("asr", ["--buckets", 2], 2),
+        ("speech-pairs", [], 1),
+    ],
+)
+def test_on_eight_devices_the_loss_falls_with_one_trace_for_each_shape(job, options, shapes, made):
+    printed = train(
+        job.replace("-", "_"), made(job, *options), "--cpu-devices", 8, "--batch-size", 8, "--epochs", 3, "--steps", 8
+    )
+    losses = figures(printed, "train loss")
+    assert losses[-1] < 0.9 * losses[0] and f"replicas: 8, declared shapes: {shapes}, traces: {shapes}" in printed
