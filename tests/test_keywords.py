@@ -87,12 +87,9 @@ def test_records_do_not_depend_on_workers_shards_or_compression(made):
 
 def test_the_order_is_pinned_and_follows_the_seed(made):
     ids = [row["id"] for row in records(made("keywords").path)]
-    assert ids[:3] == ORDER
+    assert ids[:3] == ["train/high/s15_nohash_30.wav", "train/mid/s1_nohash_2.wav", "train/mid/s10_nohash_20.wav"]
     reordered = [row["id"] for row in records(made("keywords", "--seed", 1, "--one-hot", "on-load").path)]
     assert reordered != ids and sorted(reordered) == sorted(ids)
-
-
-ORDER = []
 
 
 def test_one_hot_on_load_gives_what_stored_does(made):

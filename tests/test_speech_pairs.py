@@ -48,7 +48,8 @@ def test_a_manifest_gives_the_records_that_folders_do(made, tmp_path):
     table = "".join(f"{root}/to/{name[:-4]}.flac,{root}/from/{name}\n" for name in rows)
     data = prepare("speech-pairs", tmp_path / "out", "--input", write(tmp_path / "t.csv", f"target,source\n{table}"))
     for name, row in by_id(data.path).items():
-        np.testing.assert_array_equal(
-            row["target_spectrogram"], rows[name.partition("/from/")[2]]["target_spectrogram"]
-        )
+        expected = rows[name.partition("/from/")[2]]
+        for side in ("source", "target"):
+            real = expected[f"{side}_spectrogram"][: expected[f"{side}_length"]]
+            np.testing.assert_array_equal(row[f"{side}_spectrogram"][: row[f"{side}_length"]], real)
     assert data.splits == {"train": 30}

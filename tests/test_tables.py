@@ -68,6 +68,8 @@ SAME = {
     "packed.csv.bz2": bz2.compress(CSV.encode()),
     "misnamed": lzma.compress(JSONL.encode()),
     "nested.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
+    "old_mac.jsonl": JSONL.replace("\n", "\r"),
+    "array.json": json.dumps([{"en": en, "fr": fr} for en, fr in PAIRS], indent=2),
     "keys.jsonl": "".join(json.dumps({"Target": t, "n": [1], "Source ": s}) + "\n" for s, t in PAIRS),
 }
 
@@ -142,7 +144,7 @@ def test_words_that_look_like_a_header_further_down_are_a_pair(tmp_path):
         ("t.tsv", "a\tb\n" + "x" * 2_000_000, "t.tsv:2 is longer than the limit of 1.0 MB"),
         ("t.tsv.gz", gzip.compress(np.random.default_rng(0).bytes(9000).hex("\t").encode())[:900], "cut short"),
         ("t.xlsx", b"PK\3\4\0\0\0\0\x08\0\0\0abcd\n", "save the sheet as CSV"),
-        ("t.json", '[\n{"source": "a", "target": "b"}]', "spans the file"),
+        ("t.json", '[\n{"source": "a", "target": "b"},\n{"sou', "object 2 is not valid JSON"),
         ("t.tmx", '<!DOCTYPE tmx [<!ENTITY a "aaaa">]><tmx/>', "declares the entity"),
         ("t.tmx", "<tmx>" + "<a>" * 99, "nests deeper"),
         ("t.tmx", "<tmx>\n<tu></tmx>", "t.tmx:2 is not well-formed"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -189,7 +190,8 @@ def span_columns(start: str | None, duration: str | None, end: str | None) -> Ro
     """A segment's `start` and `duration` from the times as written, or the reason for a reject."""
     try:
         first, length, last = (
-            None if text is None else float(text.replace(",", ".")) for text in (start, duration, end)
+            None if text is None else float(unicodedata.normalize("NFKC", text).replace(",", "."))
+            for text in (start, duration, end)
         )
         first = first or 0.0
         if length is None and last is not None and last != -1:

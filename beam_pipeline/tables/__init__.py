@@ -1,5 +1,6 @@
 """The one way of reading a manifest or a table: CSV, TSV, JSON Lines, Parquet or TMX."""
 
+import dataclasses
 import re
 
 from beam_pipeline import storage
@@ -26,6 +27,7 @@ def open_table(path: str, settings: TableSettings, hints: Hints) -> Table:
     if kind == "parquet" or storage.read(path, 0, 4) == b"PAR1":
         return Parquet(path)
     file = TextFile.open(path, settings.encoding)
+    file = dataclasses.replace(file, cr_ends_lines="\r" in file.head and "\n" not in file.head.rstrip())
     start = file.head.lstrip()[:2000]
     if kind == "tmx" or re.match(r"<\?xml|<!DOCTYPE|<tmx\b", start):
         return Tmx(file)

@@ -1,7 +1,6 @@
 """CSV, TSV and their kin, as people and spreadsheets save them."""
 
 import collections
-import dataclasses
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,8 +24,7 @@ _QUOTED_ROWS_AT_ONCE = 20_000
 
 class Delimited(Table):
     def __init__(self, file: TextFile, settings: TableSettings, hints: Hints) -> None:
-        self.path, self._hints = file.path, hints
-        self._file = dataclasses.replace(file, cr_ends_lines="\r" in file.head and "\n" not in file.head.rstrip())
+        self.path, self._file, self._hints = file.path, file, hints
         lines = list(itertools.islice(self._file.numbered(), _SNIFFED_LINES))
         if not any(text.strip() for _, text in lines):
             raise TpuprepError(f"{self.path} is empty. Give a table with one example a row.")

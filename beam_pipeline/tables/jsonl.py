@@ -1,4 +1,7 @@
-"""JSON Lines. Nested objects give dotted names, and numbers stay as they were written."""
+"""JSON Lines, or one JSON array, where an object's number stands for its line.
+
+Nested objects give dotted names, and numbers stay as they were written.
+"""
 
 import functools
 import itertools
@@ -8,12 +11,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from beam_pipeline.tables.base import ALL, SAMPLE_ROWS, Chunk, Stretch, Table, key_of, rows_table
-from beam_pipeline.tables.lines import TextFile
+from beam_pipeline.tables.lines import CHUNK_BYTES, MOST_LINE_BYTES, TextFile
 from tpuprep.errors import TpuprepError
 
 MOST_NESTING = 32
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
+_NEXT_VALUE = re.compile(r"[^\s\[\],]")
 _key_of = functools.lru_cache(maxsize=1024)(key_of)
 
 
@@ -26,13 +30,10 @@ class JsonLines(Table):
 
     def __init__(self, file: TextFile) -> None:
         self.path, self._file, self.kind = file.path, file, f"JSON Lines{file.note}"
-        if re.match(r"\s*(\[|\{\s*\n)", file.head):
-            raise TpuprepError(
-                f"{self.path}:1 starts one JSON value that spans the file. JSON Lines has a whole object on each line; "
-                "convert it with: jq -c 'if type == \"array\" then .[] else . end'"
-            )
+        self._spanning = bool(re.match(r"\s*(\[|\{\s*\n)", file.head))
         records, problems = [], []
-        for line, text in itertools.islice((item for item in file.numbered() if item[1].strip()), SAMPLE_ROWS):
+        numbered = (item for first, texts, _ in self._texts(ALL, 1 << 18) for item in enumerate(texts, first))
+        for line, text in itertools.islice((item for item in numbered if item[1].strip()), SAMPLE_ROWS):
             try:
                 records.append(_parse(text))
             except _BadLine as error:
@@ -51,14 +52,32 @@ class JsonLines(Table):
         return len(self.names) - 1
 
     def stretches(self) -> Iterator[Stretch]:
-        return self._file.stretches()
+        yield from [ALL] if self._spanning else self._file.stretches()
+
+    def _texts(self, stretch: Stretch, size: int) -> Iterator[tuple[int, list[str], float]]:
+        """The text of each record, a chunk at a time: the first one's number, the texts and the share read."""
+        number, rest = 1, ""
+        for first, lines, done in self._file.lines(stretch, size):
+            if not self._spanning:
+                yield first, lines.to_pylist(), done
+                continue
+            texts, rest = _whole_values(rest + "\n".join(lines.to_pylist()) + "\n")
+            yield number, texts, done
+            number += len(texts)
+            if len(rest) > MOST_LINE_BYTES:
+                break
+        if rest:
+            raise TpuprepError(
+                f"{self.path}: object {number:,} is not valid JSON, or is past the limits on size and nesting. "
+                f"It starts {rest[:60]!r}. Mend it, or write one object a line."
+            )
 
     def read(self, columns: Mapping[str, int], stretch: Stretch = ALL) -> Iterator[Chunk]:
         keys = [_key_of(self.names[column]) for column in columns.values()]
-        for first, texts, done in self._file.lines(stretch):
+        for first, texts, done in self._texts(stretch, CHUNK_BYTES):
             lines, rows = [], []
             problems: list[str | None] = []
-            for line, text in enumerate(texts.to_pylist(), first):
+            for line, text in enumerate(texts, first):
                 if not text or text.isspace():
                     continue
                 lines.append(line)
@@ -70,6 +89,18 @@ class JsonLines(Table):
                     rows.append([None] * len(keys))
                     problems.append(str(error))
             yield Chunk(rows_table(lines, problems, columns, rows), done)
+
+
+def _whole_values(text: str) -> tuple[list[str], str]:
+    """The objects at the start of a piece of a JSON array, and what is left after them."""
+    values, place = [], 0
+    while start := _NEXT_VALUE.search(text, place):
+        try:
+            place = _DECODER.raw_decode(text, start.start())[1]
+        except (json.JSONDecodeError, RecursionError):
+            return values, text[start.start() :]
+        values.append(text[start.start() : place])
+    return values, ""
 
 
 def _parse(text: str) -> dict[str, Any]:
