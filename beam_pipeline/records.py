@@ -13,7 +13,6 @@ from beam_pipeline.graph_files import is_packed
 from beam_pipeline.jobs.base import Batch, Job
 from beam_pipeline.layout import Layout, Slot
 from beam_pipeline.rows import Rows, Tally, alive, in_order, kept, numbers, reject_lines
-from transforms.recipe import in_this_thread
 
 _BATCH_BYTES = 8 << 20
 _MOST_ROWS = 4096
@@ -57,8 +56,7 @@ class ShardContent:
             if not len(some := self._settled(some)):
                 self._report("rejected", count)
                 continue
-            with in_this_thread():
-                tensors = {name: np.asarray(value) for name, value in self._transform(inputs).items()}
+            tensors = {name: np.asarray(value) for name, value in self._transform(inputs).items()}
             some, tally = job.review(Batch(some, tensors))
             self.tally.update(tally)
             if not (keep := alive(some)).all():

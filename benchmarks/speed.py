@@ -70,7 +70,7 @@ def small() -> None:
 def workers() -> None:
     """Start-up is set aside by taking off the time of a job of 100 examples."""
     jobs = {
-        "keywords": [tpuprep("keywords", "--input", corpora.clips(count)) for count in (SPEECH_COMMANDS, 100)],
+        "keywords": [tpuprep("keywords", "--input", corpora.clips(count)) for count in (50_000, 100)],
         "translation": [translation_of(corpora.pairs(count)) for count in (1_000_000, 100)],
     }
     for job, (large, little) in jobs.items():

@@ -83,7 +83,8 @@ def fit(
 
     @tf.function
     def evaluate_step(batch: Any) -> Any:
-        return strategy.reduce("SUM", strategy.run(compiled_measure, (batch,)), None)
+        # Given a tf.function directly, MirroredStrategy would compile all the replicas into one program.
+        return strategy.reduce("SUM", strategy.run(lambda part: compiled_measure(part), (batch,)), None)
 
     def distributed(split: str) -> Any:
         return iter(strategy.distribute_datasets_from_function(lambda context: batches(split, context)))

@@ -70,6 +70,8 @@ def _entries(path: str, job: str) -> list[tuple[str, str, Any]]:
 
 def _yaml_entries(path: str, content: bytes) -> list[tuple[str, str, Any]]:
     try:
+        if b"\0" not in content:  # Text pasted from a web page has no-break spaces where YAML wants plain ones.
+            content = content.replace(":\xa0".encode(), b": ")
         # Composed and not constructed, so that `yes`, `no` and `007` stay text until the option's type is known.
         root = yaml.compose(content, yaml.BaseLoader)
     except yaml.reader.ReaderError as error:

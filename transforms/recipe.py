@@ -1,6 +1,5 @@
 """A job's `preprocessing_fn` is a list of parts, each of which turns some inputs into some stored features."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -60,16 +59,7 @@ def graph_inputs(parts: Sequence[Part]) -> dict[str, dict[str, Any]]:
 
 
 def preprocess(parts: Sequence[Part], analyzers: Analyzers, inputs: Mapping[str, Any]) -> Tensors:
-    with in_this_thread():
-        return {name: value for part in parts for name, value in part.apply(inputs, analyzers).items()}
-
-
-def in_this_thread() -> contextlib.AbstractContextManager[None]:
-    """Runs a graph's ops one after another in the caller's thread, without the cost of scheduling each.
-
-    Loops have to be traced under it too, or they are lowered to ops that this executor lacks.
-    """
-    return tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
+    return {name: value for part in parts for name, value in part.apply(inputs, analyzers).items()}
 
 
 def fixed_lookup(tokens: Sequence[str], hidden: Sequence[int | None] = ()) -> Lookup:

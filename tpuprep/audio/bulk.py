@@ -17,8 +17,7 @@ HEADER_BYTES = 44
 def read_plain_wavs(paths: Sequence[str], rate: int) -> tuple[np.ndarray, tf.RaggedTensor]:
     """Which files are whole 16-bit mono WAVs at this rate with nothing but samples, and the samples of those."""
     try:
-        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-            plain, clips = _reader(rate)(tf.constant(paths, tf.string))
+        plain, clips = _reader(rate)(tf.constant(paths, tf.string))
     except tf.errors.OpError:  # `decode` will say which file it was, and why.
         return np.zeros(len(paths), bool), tf.RaggedTensor.from_row_splits(tf.zeros([0]), [0])
     return np.asarray(plain), clips
