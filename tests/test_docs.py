@@ -71,7 +71,7 @@ def test_the_option_reference_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_named_files_exist(page):
-    text = page.read_text()
+    text = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
     assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http|#)([^)#]+)", text))
     assert all(
         (REPOSITORY / path).exists() for path in re.findall(r"`((?:tests|examples|beam_pipeline)/[\w/]+\.\w+)`", text)

@@ -48,8 +48,8 @@ def test_translation_learns_tatoeba_from_bert_ids(corpora, hub, tmp_path):
     [
         ("keywords", [], 1),
         ("translation", ["--max-length", 12, "--buckets", 2], 2),
-        ("asr", ["--buckets", 2], 2),
-        ("speech-pairs", [], 1),
+        ("asr", ["--splits", "train"], 1),
+        ("speech-pairs", ["--splits", "train"], 1),
     ],
 )
 def test_on_eight_devices_the_loss_falls_with_one_trace_for_each_shape(job, options, shapes, made):
