@@ -7,7 +7,6 @@ import tensorflow as tf
 _SHUFFLE_BYTES = 256 << 20
 _SHUFFLE_RECORDS = 50_000
 _OPEN_FILES = 8
-_READ_BUFFER = 1 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +61,7 @@ def once(shards: Shards, host: Host, seed: tf.Tensor | None, indexed: bool, memo
 
     @tf.autograph.experimental.do_not_convert
     def read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor, first: tf.Tensor) -> tf.data.Dataset:
-        records = tf.data.TFRecordDataset(path, shards.compression, _READ_BUFFER)
+        records = tf.data.TFRecordDataset(path, shards.compression)
         if host.count > 1:
             records = records.skip(skip).take(take)
         return tf.data.Dataset.zip(records, tf.data.Dataset.range(first, first + take)) if indexed else records

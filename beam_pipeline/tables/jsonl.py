@@ -93,7 +93,8 @@ class JsonLines(Table):
 
 def _whole_values(text: str) -> tuple[list[str], str]:
     """The objects at the start of a piece of a JSON array, and what is left after them."""
-    values, place = [], 0
+    values: list[str] = []
+    place = 0
     while start := _NEXT_VALUE.search(text, place):
         try:
             place = _DECODER.raw_decode(text, start.start())[1]
