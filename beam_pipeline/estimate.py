@@ -6,7 +6,7 @@ import io
 import random
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,10 @@ from beam_pipeline import archives, graph_files, losses, plan
 from beam_pipeline.hashing import hashes
 from beam_pipeline.jobs.audio import AudioJob
 from beam_pipeline.jobs.base import MISFIT, Job
-from beam_pipeline.layout import Slot, plan_layout
+from beam_pipeline.layout import Layout, Slot, plan_layout
 from beam_pipeline.readers.base import Reader
 from beam_pipeline.records import ShardContent
-from beam_pipeline.rows import Rows, Tally, codes, equal, flags, kept, numbers, under
+from beam_pipeline.rows import Rows, Tally, codes, equal, flags, kept, under
 from beam_pipeline.settings import Settings
 from beam_pipeline.stages.index import surveyed, training_sample
 from beam_pipeline.stages.read import admitted, read_part
@@ -28,7 +28,9 @@ from beam_pipeline.tfrecords import RecordWriter
 from beam_pipeline.vocabularies import counted, trained
 from beam_pipeline.workspace import Workspace
 from tpuprep.errors import TpuprepError
+from transforms.labels import LabelPart
 from transforms.recipe import Lookup, VocabularyRule, fixed_lookup, preprocess
+from transforms.sequences import SequencePart
 
 _READING_SECONDS = 3
 _MOST_PARTS = 64
@@ -81,69 +83,76 @@ def estimate(settings: Settings) -> Estimate:
 
 def _estimate(job: Job, readers: Sequence[Reader], layouts: list[str]) -> Estimate:
     rows, totals = _sample(job, readers)
-    sampled = {split: max(int(equal(rows, "split", split).sum()), 1) for split in totals}
+    scales = {split: total / max(int(equal(rows, "split", split).sum()), 1) for split, total in totals.items()}
+    rows = _indexed(rows, job, totals, [reader.source.tag for reader in readers])
+    survey, usable = surveyed(rows, job), kept(rows)
+    if not len(usable):
+        raise _nothing_usable(rows)
+    job.resolve(survey)
+    transform, outputs = _fitted(usable, job)
+    features = graph_files.stored_features(job, outputs)
+
+    counts = {key: count for key, count in survey.items() if key[0] in ("rows", "lengths")}
+    scaled = Tally({key: round(count * scales.get(key[1], 1)) for key, count in counts.items()})
+    scaled["text_bytes",] = survey["text_bytes",] * sum(under(scaled, "rows").values()) // len(usable)
+    layout = plan_layout(job, {"features": features, "graph": {"outputs": outputs}}, scaled)
+    splits = {}
+    for split, account in losses.accounts(survey).items():
+        figures = _written(usable.filter(equal(usable, "split", split)), split, job, layout, transform)
+        figures["rejected"] += sum(account["rejected_by_reason"].values())
+        splits[split] = {name: round(count * scales.get(split, 1)) for name, count in figures.items()}
+        splits[split]["shards"] = int(layout.counts[layout.splits.index(split)].sum()) if split in layout.splits else 0
+    misfits = rows.filter(equal(rows, "reason", MISFIT)).slice(0, 1).to_pylist()
+    stops = [f"The run would stop: {row['location']} does not fit; {row['detail']}." for row in misfits]
+    return Estimate(layouts, features, job.buckets, splits, job.notes + stops)
+
+
+def _indexed(rows: Rows, job: Job, totals: dict[str, int], tags: list[str]) -> Rows:
     if job.group_keys(totals):
-        rows = job.screen(rows, totals, [reader.source.tag for reader in readers])
+        rows = job.screen(rows, totals, tags)
     if job.probes:
         rows = job.probe(rows, totals)
     sentences: dict[tuple[str, ...], list[str]] = {}
     for names, some in training_sample(rows, job, 1):
         sentences.setdefault(names, []).extend(some)
-    for names, some in sentences.items():
-        job.tokenizers |= dict.fromkeys(
-            names, trained.train(job.tokenizers[names[0]], some, job.settings.vocab_size, "bpe")
-        )
-    rows = job.measure(rows)
-    survey = surveyed(rows, job)
-    if not len(usable := kept(rows)):
-        first = rows.slice(0, 1).to_pylist()[0]
-        raise TpuprepError(f"No example of the sample is usable. The first is {first['location']}: {first['detail']}.")
-    job.resolve(survey)
+    for names, some in sentences.items():  # BPE is the quicker to train, and gives about as many tokens.
+        tokenizer = trained.train(job.tokenizers[names[0]], some, job.settings.vocab_size, "bpe")
+        job.tokenizers |= dict.fromkeys(names, tokenizer)
+    return job.measure(rows)
 
+
+def _fitted(rows: Rows, job: Job) -> tuple[Callable[..., Any], dict[str, dict[str, Any]]]:
+    """The job's `preprocessing_fn`, fitted to the sample, and the dtype and shape of each of its outputs."""
     analyzers, parts = SampleAnalyzers(), job.parts()
     for part in parts:  # Vocabularies see the whole sample, before any batch does.
-        if hasattr(part, "store_one_hot") and part.analysed():
-            texts = {name: tf.constant(usable[name].to_pylist()) for name in part.inputs()}
-            dataclasses.replace(part, store_one_hot=False).apply(texts, analyzers)  # type: ignore[type-var]
+        if isinstance(part, LabelPart | SequencePart) and part.analysed():
+            texts = {name: tf.constant(rows[name].to_pylist()) for name in part.inputs()}
+            dataclasses.replace(part, store_one_hot=False).apply(texts, analyzers)
     transform = functools.partial(preprocess, parts, analyzers)
-    first_batch = next(
-        batch for n in range(len(usable)) if len(kept((batch := job.for_graph(usable.slice(n, 1))).rows))
-    )
-    outputs = {
-        name: {"dtype": v.dtype.name, "shape": list(v.shape[1:])} for name, v in transform(first_batch.tensors).items()
-    }
-    features = graph_files.stored_features(job, outputs)
+    for number in range(len(rows)):
+        batch = job.for_graph(rows.slice(number, 1))
+        if len(kept(batch.rows)):
+            outputs = transform(batch.tensors).items()
+            return transform, {name: {"dtype": out.dtype.name, "shape": list(out.shape[1:])} for name, out in outputs}
+    raise _nothing_usable(batch.rows)
 
-    scales = {split: total / sampled[split] for split, total in totals.items()}
-    scaled = Tally(
-        {key: round(n * scales.get(key[1], 1)) for key, n in survey.items() if key[0] in ("rows", "lengths")}
-    )
-    scaled["text_bytes",] = survey["text_bytes",] * sum(under(scaled, "rows").values()) // len(usable)
-    layout = plan_layout(job, {"features": features, "graph": {"outputs": outputs}}, scaled)
-    usable = usable.append_column("order", pa.array(hashes(usable["id"])))
-    buckets = np.searchsorted(job.buckets, numbers(usable, "length")) if job.buckets else np.zeros(len(usable))
-    splits = {}
-    for split, account in losses.accounts(survey).items():
-        writer, rejected = (
-            RecordWriter(io.BytesIO(), job.settings.compression),
-            sum(account["rejected_by_reason"].values()),
-        )
-        for bucket in range(len(job.buckets) or 1):
-            if len(chosen := usable.filter(equal(usable, "split", split) & (buckets == bucket))):
-                content = ShardContent(job, layout, Slot(0, split, bucket), transform, lambda *_: None)
-                for records in content.records(chosen):
-                    writer.write(records)
-                rejected += len(content.rejects)
-        figures = writer.close() | {"rejected": rejected}
-        splits[split] = {
-            name: round(figures[name] * scales.get(split, 1)) for name in ("examples", "rejected", "bytes")
-        }
-        splits[split]["shards"] = int(layout.counts[layout.splits.index(split)].sum()) if split in layout.splits else 0
-    stops = [
-        f"The run would stop: {row['location']} does not fit; {row['detail']}."
-        for row in rows.filter(equal(rows, "reason", MISFIT)).to_pylist()
-    ]
-    return Estimate(layouts, features, job.buckets, splits, job.notes + stops[:1])
+
+def _written(rows: Rows, split: str, job: Job, layout: Layout, transform: Callable[..., Any]) -> dict[str, int]:
+    """What comes of writing one split's sample."""
+    rows = rows.append_column("order", pa.array(hashes(rows["id"])))
+    buckets, writer, rejected = job.bucket_of(rows), RecordWriter(io.BytesIO(), job.settings.compression), 0
+    for bucket in np.unique(buckets).tolist():
+        content = ShardContent(job, layout, Slot(0, split, bucket), transform, lambda *_: None)
+        for records in content.records(rows.filter(buckets == bucket)):
+            writer.write(records)
+        rejected += len(content.rejects)
+    file = writer.close()
+    return {"examples": file["examples"], "bytes": file["bytes"], "rejected": rejected}
+
+
+def _nothing_usable(rows: Rows) -> TpuprepError:
+    first = rows.slice(0, 1).to_pylist()[0]
+    return TpuprepError(f"No example of the sample is usable. Mend, for one, {first['location']}: {first['detail']}.")
 
 
 def _sample(job: Job, readers: Sequence[Reader]) -> tuple[Rows, dict[str, int]]:

@@ -227,6 +227,13 @@ def test_a_dry_run_is_within_a_fifth_and_writes_nothing(job, source, options, co
         assert {key: guess.splits[name][key] for key in real} == pytest.approx(real, rel=0.2)
 
 
+def test_a_dry_run_on_nothing_usable_says_so(tmp_path):
+    write(tmp_path / "in/yes/a.wav", "no audio")
+    assert "yes/a.wav: the file starts with" in refusal(
+        "keywords", tmp_path / "out", "--input", tmp_path / "in", "--dry-run"
+    )
+
+
 class Page(html.parser.HTMLParser):
     def __init__(self, path):
         super().__init__()

@@ -78,6 +78,7 @@ def test_t5_ids_equal_sentencepiece(news, hub):
 def test_trained_models_equal_sentencepiece_and_decode_whole(kind, news):
     tokenizer = trained.train(Tokenizer("sentencepiece"), list(map(normalised, news)), 3000, kind)
     ids = ids_of(tokenizer, news)
+    assert tokenizer.fast == (kind == "unigram")
     composed = [unicodedata.normalize("NFC", line) for line in news]
     assert ids == sentencepiece.SentencePieceProcessor(model_proto=tokenizer.model).encode(composed)
     assert [decoded(tokenizer, row) for row in ids] == list(map(normalised, news))

@@ -95,6 +95,13 @@ def test_bert_ids_through_the_whole_pipeline(corpora, hub, tmp_path):
         assert row["target_ids"][row["target_mask"] == 1].tolist() == target[1:]
 
 
+def test_two_workers_share_a_bert_graph_on_many_batches(corpora, hub, tmp_path):
+    """On TensorFlow's single-threaded executor, this deadlocks."""
+    options = ["--source-vocab", hub("google-bert/bert-base-uncased", "vocab.txt"), "--max-length", 10, "--truncate"]
+    data = prepare("translation", tmp_path, "--input", corpora / "tatoeba/fra.txt", *options, "--local-workers", 2)
+    assert data.splits == {"train": 76_038}
+
+
 def test_every_hard_text_has_its_expected_result(hard, tmp_path):
     text, options = hard / "text", []
     for name in ("cr", "separators", "blank"):

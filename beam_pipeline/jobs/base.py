@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from beam_pipeline.readers.base import Reader
 from beam_pipeline.reuse import Earlier
-from beam_pipeline.rows import COMMON_COLUMNS, Rows, Tally, alive, equal, reject, with_columns
+from beam_pipeline.rows import COMMON_COLUMNS, Rows, Tally, alive, equal, numbers, reject, with_columns
 from tpuprep.manifest import TRAIN
 from transforms.recipe import Part
 from transforms.tokenizers import Tokenizer
@@ -120,6 +120,9 @@ class Job:
 
     def bucketed_features(self) -> list[str]:
         return []
+
+    def bucket_of(self, rows: Rows) -> np.ndarray:
+        return np.searchsorted(self.buckets, numbers(rows, "length")) if self.buckets else np.zeros(len(rows), int)
 
     def is_bool(self, feature: str) -> bool:
         return False

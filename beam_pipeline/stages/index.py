@@ -22,7 +22,6 @@ from beam_pipeline.stages.steps import SumTallies, shared, start, step, summed
 from beam_pipeline.survey import Survey
 from beam_pipeline.vocabularies import trained
 from beam_pipeline.workspace import Workspace
-from tpuprep.errors import TpuprepError
 from tpuprep.manifest import TRAIN
 from transforms.tokenizers import Tokenizer
 
@@ -123,8 +122,6 @@ def _sample(piece: Piece, job: Job, counts: Tally) -> Iterator[tuple[str, list[s
 
 def _train(group: tuple[str, Iterable[list[str]]], job: Job) -> Iterator[tuple[str, Tokenizer]]:
     names, sentences = group[0].split(","), [sentence for some in group[1] for sentence in some]
-    if not sentences:
-        raise TpuprepError("There is no usable train example to learn a vocabulary from. Give some, or import one.")
     tokenizer = trained.train(
         job.tokenizers[names[0]], sentences, job.settings.vocab_size, job.settings.sentencepiece_type
     )

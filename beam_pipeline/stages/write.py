@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +16,7 @@ from beam_pipeline.hashing import hashes, shares
 from beam_pipeline.layout import Layout, Slot, plan_layout
 from beam_pipeline.output import damage
 from beam_pipeline.records import ShardContent
-from beam_pipeline.rows import Tally, kept, numbers, under
+from beam_pipeline.rows import Tally, kept, under
 from beam_pipeline.stages import spill
 from beam_pipeline.stages.spill import Piece
 from beam_pipeline.stages.steps import step
@@ -50,7 +49,7 @@ def _key(piece: Piece, build: Build, layout: Layout) -> Iterator[tuple[int, Piec
     """Each shard is a range of hashes, so the order of a split does not depend on the number of its shards."""
     rows = kept(spill.load([piece]))
     order = hashes(rows["id"], f"order {build.job.settings.seed}")
-    buckets = np.searchsorted(build.job.buckets, numbers(rows, "length")) if build.job.buckets else 0
+    buckets = build.job.bucket_of(rows)
     splits = pc.index_in(rows["split"], pa.array(layout.splits, pa.large_string())).to_numpy()
     counts, firsts = layout.counts[splits, buckets], layout.firsts[splits, buckets]
     yield from spill.scatter(

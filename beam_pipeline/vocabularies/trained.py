@@ -21,6 +21,8 @@ _WORD_START = "\u2581"
 
 def train(tokenizer: Tokenizer, sentences: list[str], size: int, model_type: str) -> Tokenizer:
     """`sentences` are already normalised."""
+    if not sentences:
+        raise TpuprepError("There is no usable train example to learn a vocabulary from. Give some, or import one.")
     sentences = sorted(sentences)
     if tokenizer.kind == "wordpiece":
         return dataclasses.replace(tokenizer, vocabulary=format_tokens(_wordpieces(sentences, size)))
