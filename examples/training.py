@@ -86,19 +86,27 @@ def fit(
         # Given a tf.function directly, MirroredStrategy would compile all the replicas into one program.
         return strategy.reduce("SUM", strategy.run(lambda part: compiled_measure(part), (batch,)), None)
 
-    def distributed(split: str) -> Any:
-        return iter(strategy.distribute_datasets_from_function(lambda context: batches(split, context)))
+    def distributed(split: str, count: int) -> Any:
+        """Bounded: freeing an endless distributed iterator over buckets, in mid-prefetch, can hang."""
+
+        def bounded(context: tf.distribute.InputContext) -> tf.data.Dataset:
+            return batches(split, context).take(count * context.num_replicas_in_sync // context.num_input_pipelines)
+
+        return iter(strategy.distribute_datasets_from_function(bounded))
 
     def means(step: Callable[[Any], Any], source: Any, count: int) -> str:
         totals = tf.nest.map_structure(lambda *each: float(sum(each)), *map(step, itertools.islice(source, count)))
         return ", ".join(f"{name} {total / weight:.4f}" for name, (total, weight) in totals.items())
 
-    training, held_out = distributed("train"), next((split for split in data.splits if split != "train"), None)
+    training, held_out = (
+        distributed("train", steps * arguments.epochs),
+        next((split for split in data.splits if split != "train"), None),
+    )
     for epoch in range(1, arguments.epochs + 1):
         line = f"epoch {epoch}: train {means(train_step, training, steps)}"
         if held_out:
             count = data.steps(held_out, arguments.batch_size)
-            line += f"; {held_out} {means(evaluate_step, distributed(held_out), count)}"
+            line += f"; {held_out} {means(evaluate_step, distributed(held_out, count), count)}"
         print(line, flush=True)
     print(f"replicas: {strategy.num_replicas_in_sync}, declared shapes: {len(data.shapes())}, traces: {traces}")
 
