@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from beam_pipeline import packing, storage
+from beam_pipeline.ahead import one_ahead
 from beam_pipeline.examples import encode
 from beam_pipeline.graph_files import is_packed
 from beam_pipeline.jobs.base import Batch, Job
@@ -29,8 +31,8 @@ class ShardContent:
         self.rejects: list[bytes] = []
         self.tally = Tally()
 
-    def records(self, rows: Rows) -> Iterator[list[bytes]]:
-        """The records in batches, in the order of the rows' `order`."""
+    def records(self, rows: Rows) -> Iterator[list[pa.Array]]:
+        """The records in batches of columns, in the order of the rows' `order`."""
         job, batches = self._job, self._features(rows)
         if is_packed(job, self._slot.split):
             packer = packing.Packer({name: tokenizer.pad_id for name, tokenizer in job.tokenizers.items()})
@@ -49,10 +51,9 @@ class ShardContent:
         remote = any(storage.is_remote(str(rows[name][0])) for name in rows.schema.names if name.endswith("audio"))
         size = min(max(size, _LEAST_REMOTE_ROWS if remote else 1), _MOST_ROWS)
         order = np.lexsort([numbers(rows, name) for name in ("line", "input", "order")])
-        for some in in_order(rows, order, size):
+        for some, inputs in one_ahead(map(job.for_graph, in_order(rows, order, size))):
             count = len(some)
             self.tally["rows",] += count
-            some, inputs = job.for_graph(some)
             if not len(some := self._settled(some)):
                 self._report("rejected", count)
                 continue

@@ -111,7 +111,9 @@ def reject_lines(rows: Rows) -> list[bytes]:
 
 def count_by(rows: Rows, prefix: tuple[Any, ...], *names: str) -> Tally:
     """Counts the rows under (*prefix, *their values in these columns)."""
-    groups = rows.select(list(names)).group_by(list(names), use_threads=False).aggregate([([], "count_all")])
+    # Arrow groups by large strings far more slowly than by their codes.
+    keys = pa.table({name: rows[name].combine_chunks().dictionary_encode() for name in names})
+    groups = keys.group_by(list(names), use_threads=False).aggregate([([], "count_all")])
     columns = [groups[name].to_pylist() for name in (*names, "count_all")]
     return Tally({(*prefix, *values): count for *values, count in zip(*columns, strict=True)})
 

@@ -6,6 +6,7 @@ import io
 import os
 import shutil
 import stat as modes
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -16,6 +17,8 @@ from tpuprep.errors import TpuprepError, UsageError
 T = TypeVar("T")
 R = TypeVar("R")
 _REQUESTS_AT_ONCE = 16
+_LISTED_AT_ONCE = 1000
+_LISTING = threading.Lock()  # Two threads that hand each other the GIL at every file are slower than one.
 
 
 class Entry(NamedTuple):
@@ -104,8 +107,11 @@ def walk(folder: str, deep: bool = True) -> Iterator[Entry]:
         yield from _gcs().walk(folder, deep)
         return
     folders, files = children(folder)
-    for name in files:
-        yield stat(f"{folder}/{name}") or Entry(f"{folder}/{name}", -1, 0)
+    for first in range(0, len(files), _LISTED_AT_ONCE):
+        with _LISTING:
+            paths = [f"{folder}/{name}" for name in files[first : first + _LISTED_AT_ONCE]]
+            entries = [stat(path) or Entry(path, -1, 0) for path in paths]
+        yield from entries
     for name in folders if deep else ():
         yield from walk(f"{folder}/{name}")
 

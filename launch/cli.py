@@ -39,6 +39,8 @@ def main(argv: Sequence[str], own_process: bool = False) -> int:
             logging.basicConfig(level=logging.INFO) if parsed.verbose else process.quieten()
             if "settings" in parsed:
                 process.tune(parsed.settings.local_workers)
+                if not parsed.beam_args:
+                    process.hide_unused_libraries()
         with process.importing() if own_process else contextlib.nullcontext():
             if "settings" in parsed:
                 import beam_pipeline.driver  # noqa: F401

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import importlib.abc
 import logging
 import os
 import sys
@@ -12,6 +13,15 @@ from collections.abc import Iterator
 from beam_pipeline.machine import cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# Beam and Keras import these if they can, and a local run uses none of them.
+_UNUSED_LOCALLY = (
+    "apache_beam.io.gcp.bigquery",
+    "google.cloud.dataflow",
+    "h5py",
+    "PIL",
+    "pymongo",
+    "scipy",
+)
 
 
 def quieten() -> None:
@@ -26,7 +36,8 @@ def quieten() -> None:
 def tune(workers: int | None) -> None:
     """Before TensorFlow is imported. Each worker has a core, so an op has no use for threads of its own."""
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(workers or cores()))
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(2 * (workers or cores())))
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # So that the limits below hold for Arrow too.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # As tf.Transform sets it, but before Keras 3 is imported too.
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
@@ -35,6 +46,17 @@ def tune(workers: int | None) -> None:
         mallopt = ctypes.CDLL("libc.so.6").mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
+class _Hider(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name in _UNUSED_LOCALLY:
+            raise ModuleNotFoundError(f"tpuprep leaves {name} out of a local run.", name=name)
+
+
+def hide_unused_libraries() -> None:
+    """Makes them look uninstalled, which saves a tenth of the import."""
+    sys.meta_path.insert(0, _Hider())
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from beam_pipeline.columns import joined
 from beam_pipeline.examples import encode
 from beam_pipeline.tfrecords import RecordWriter
 
@@ -24,7 +25,7 @@ def test_protobuf_parses_what_was_encoded(data, rows, width, bounds):
     encoded = encode(
         {"n": numbers, "one": numbers[:, 0], "é": floats, "t": pa.chunked_array([["x", *texts]])[1:], "s": several}
     )
-    for row, record in enumerate(encoded):
+    for row, record in enumerate(joined(encoded).to_pylist()):
         expected = tf.train.Example()
         feature = expected.features.feature
         feature["n"].int64_list.value.extend(numbers[row].tolist())
@@ -36,11 +37,11 @@ def test_protobuf_parses_what_was_encoded(data, rows, width, bounds):
 
 
 def test_the_framing_is_byte_for_byte_that_of_tensorflow(tmp_path):
-    records = [b"", b"\0", bytes(range(256)) * 300]
+    records = [b"", b"\0", bytes(range(256)) * 300, b"x"]
     with tf.io.TFRecordWriter(str(tmp_path / "theirs")) as theirs:
         for record in records:
             theirs.write(record)
     ours = RecordWriter(file := io.BytesIO(), "none")
-    ours.write(records[:1])
-    ours.write(records[1:])
-    assert file.getvalue() == (tmp_path / "theirs").read_bytes() and ours.close()["examples"] == 3
+    for some in (records[:2], records[2:]):  # Small and large records take different ways.
+        ours.write([pa.array([record[part] for record in some], pa.large_binary()) for part in np.s_[:5, 5:]])
+    assert file.getvalue() == (tmp_path / "theirs").read_bytes() and ours.close()["examples"] == 4

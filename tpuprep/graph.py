@@ -85,5 +85,5 @@ def _waveforms(name: str, value: Any) -> tf.RaggedTensor:
 
 def ragged_clips(clips: list[np.ndarray]) -> tf.RaggedTensor:
     splits = np.cumsum([0, *map(len, clips)], dtype=np.int64)
-    values = np.concatenate([np.zeros(0), *clips], dtype=np.float32)
+    values = np.concatenate([np.zeros(0, np.float32), *clips], dtype=np.float32)
     return tf.RaggedTensor.from_row_splits(values, splits, validate=False)

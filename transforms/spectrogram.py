@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from transforms.frontends.base import Frontend
 from transforms.recipe import Analyzers, Tensors
+from transforms.tracing import traced_once
 
 _LEAST_DEVIATION = 1e-5  # Keeps silence and single frames finite.
 
@@ -53,24 +54,7 @@ class SpectrogramPart:
         return [self.waveform] if self.normalize == "corpus" else []
 
     def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors:
-        waveforms = inputs[self.waveform]
-        values, starts = waveforms.values, waveforms.row_starts()
-        samples = tf.minimum(waveforms.row_lengths(), self.samples)
-        lengths = self.frontend.frames(samples)
-        shape = [self.frames, self.frontend.bins]
-
-        # Clip by clip: no frame is computed only to be padding, the work stays in the processor's
-        # cache, and a clip's features cannot depend on its neighbours.
-        def one_clip(row: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-            clip = tf.slice(values, row[0][None], row[1][None])
-            if self.normalize == "none":
-                return self.frontend.padded(clip, self.samples)
-            real = self.frontend.real_frames(clip, self.samples)
-            return self.frontend.pad(_standardised(real) if self.normalize == "utterance" else real, self.samples)
-
-        features = tf.map_fn(
-            one_clip, (starts, samples), fn_output_signature=tf.TensorSpec(shape), parallel_iterations=1
-        )
+        features, lengths = _spectrograms(inputs[self.waveform].values, inputs[self.waveform].row_splits, self)
         if self.normalize == "corpus":
             wide = tf.cast(features, tf.float64)
             count = tf.maximum(analyzers.sum(tf.cast(lengths, tf.float64)), 1)
@@ -78,7 +62,28 @@ class SpectrogramPart:
             variance = analyzers.sum(tf.reduce_sum(tf.square(wide), 1)) / count - tf.square(mean)
             scaled = (features - tf.cast(mean, tf.float32)) / tf.cast(_deviation(variance), tf.float32)
             features = tf.where(tf.sequence_mask(lengths, self.frames)[..., None], scaled, 0.0)
-        return {self.spectrogram: tf.ensure_shape(features, [None, *shape]), self.length: lengths}
+        shape = [None, self.frames, self.frontend.bins]
+        return {self.spectrogram: tf.ensure_shape(features, shape), self.length: lengths}
+
+
+@traced_once(tf.TensorSpec([None]), tf.TensorSpec([None], tf.int64))
+def _spectrograms(values: tf.Tensor, splits: tf.Tensor, part: SpectrogramPart) -> tuple[tf.Tensor, tf.Tensor]:
+    """The padded features of the clips that `splits` marks out in `values`, and their lengths."""
+    frontend, starts = part.frontend, splits[:-1]
+    samples = tf.minimum(splits[1:] - starts, part.samples)
+
+    # Clip by clip: no frame is computed only to be padding, the work stays in the processor's
+    # cache, and a clip's features cannot depend on its neighbours.
+    def one_clip(row: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        clip = tf.slice(values, row[0][None], row[1][None])
+        if part.normalize == "none":
+            return frontend.padded(clip, part.samples)
+        real = frontend.real_frames(clip, part.samples)
+        return frontend.pad(_standardised(real) if part.normalize == "utterance" else real, part.samples)
+
+    spec = tf.TensorSpec([part.frames, frontend.bins])
+    features = tf.map_fn(one_clip, (starts, samples), fn_output_signature=spec, parallel_iterations=1)
+    return features, frontend.frames(samples)
 
 
 def _standardised(frames: tf.Tensor) -> tf.Tensor:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import tensorflow as tf
 import tensorflow_text
 
+from transforms.tracing import TEXTS, traced_once
+
 # Unicode's White_Space property.
 WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u2028\u2029\u202f\u205f\u3000"
 
@@ -25,6 +27,7 @@ def with_options(texts: tf.Tensor, lowercase: bool, split_punctuation: bool) -> 
     return texts
 
 
+@traced_once(TEXTS)
 def words(texts: tf.Tensor, lowercase: bool = False, split_punctuation: bool = False) -> tf.RaggedTensor:
     """["Va\u202f!"] -> [["Va", "!"]]: NFC, then split at whitespace."""
     texts = with_options(texts, lowercase, split_punctuation)
@@ -33,11 +36,24 @@ def words(texts: tf.Tensor, lowercase: bool = False, split_punctuation: bool = F
     )
 
 
+@traced_once(TEXTS)
 def normalised(texts: tf.Tensor, lowercase: bool = False, split_punctuation: bool = False) -> tf.Tensor:
     """The words, with one space between them."""
-    return tf.strings.reduce_join(words(texts, lowercase, split_punctuation), axis=1, separator=" ")
+    split = words(texts, lowercase, split_punctuation)
+    rows = tf.raw_ops.RaggedTensorToSparse(rt_nested_splits=[split.row_splits], rt_dense_values=split.values)[0][:, 0]
+    return tf.strings.unsorted_segment_join(split.values, rows, tf.size(texts), " ")
 
 
+@traced_once(TEXTS)
+def characters(texts: tf.Tensor, lowercase: bool, split_punctuation: bool) -> tf.RaggedTensor:
+    """Those of the normalised text."""
+    points = tf.raw_ops.UnicodeDecode(input=normalised(texts, lowercase, split_punctuation), input_encoding="UTF-8")
+    each = tf.range(tf.size(points.char_values, tf.int64) + 1)
+    values = tf.raw_ops.UnicodeEncode(input_values=points.char_values, input_splits=each, output_encoding="UTF-8")
+    return tf.RaggedTensor.from_row_splits(values, points.row_splits, validate=False)
+
+
+@traced_once(TEXTS)
 def bert_words(texts: tf.Tensor, lowercase: bool, strip_accents: bool) -> tf.RaggedTensor:
     """BERT's own splitting. tensorflow-text's applies NFKC and case folding, so it gives other ids."""
     texts = with_options(tf.strings.regex_replace(texts, _INVISIBLE, ""), lowercase, False)

@@ -55,7 +55,7 @@ class Tokenizer:
     def pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """The words or characters, as strings."""
         if self.kind == "char":
-            return tf.strings.unicode_split(self.normalised(texts), "UTF-8")
+            return text.characters(texts, self.lowercase, self.split_punctuation)
         if self.kind == "bert":
             return text.bert_words(texts, self.lowercase, self.strip_accents)
         return text.words(texts, self.lowercase, self.split_punctuation)
@@ -115,8 +115,9 @@ def counter(tokenizer: Tokenizer) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.T
 
     def count(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         tokens = tokenizer.pieces(texts) if tokenizer.counted else tokenizer.ids(texts)
-        rows, values = tokens.value_rowids(), tokens.values
-        repeats = tf.cast((values[1:] == values[:-1]) & (rows[1:] == rows[:-1]), tf.int64)
-        return tokens.row_lengths(), tf.math.unsorted_segment_sum(repeats, rows[1:], tokens.nrows())
+        values, starts, ends = tokens.values, tokens.row_starts(), tokens.row_limits()
+        # before[n] is the number of repeats among the first n values. A row's first token repeats none of its own.
+        before = tf.cumsum(tf.pad(tf.cast(values[1:] == values[:-1], tf.int64), [[2, 0]]))
+        return ends - starts, tf.gather(before, ends) - tf.gather(before, tf.minimum(starts + 1, ends))
 
     return tf.function(count, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.string))

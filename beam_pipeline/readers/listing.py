@@ -17,7 +17,7 @@ _LOOKED_AT = 2000
 
 def is_litter(relative: str) -> bool:
     """Whether a path has a hidden or system file or folder in it."""
-    return any(name.startswith(".") or name.lower() in _LITTER for name in relative.split("/"))
+    return "/." in f"/{relative}" or not _LITTER.isdisjoint(relative.lower().split("/"))
 
 
 def visible(folder: str, most: int | None = _LOOKED_AT) -> tuple[list[str], list[str]]:

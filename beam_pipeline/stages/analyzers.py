@@ -55,10 +55,11 @@ class _CountTokens(tft_beam.experimental.PTransformAnalyzer):
 
 def _divided(batch: tuple[np.ndarray, ...]) -> Iterator[tuple[int, pa.Table]]:
     joined, counts, parts = batch
-    tokens = pc.split_pattern(pa.array(joined, pa.large_binary()), b"\n").flatten()[: len(counts)]
-    table = pa.table([tokens, counts], schema=counted.COUNTS)
-    for part in np.unique(parts).tolist():
-        yield part, table.filter(parts == part)
+    tokens = pc.split_pattern(pa.array(joined, pa.binary()), b"\n").flatten()[: len(counts)]
+    table = pa.table([tokens, counts], schema=counted.COUNTS).take(np.argsort(parts.astype(np.uint8), kind="stable"))
+    sizes = np.bincount(parts)
+    for part in np.flatnonzero(sizes).tolist():
+        yield part, table.slice(sizes[:part].sum(), sizes[part])
 
 
 class _MergeCounts(beam.CombineFn):

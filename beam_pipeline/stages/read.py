@@ -1,6 +1,5 @@
 """Reading: from readers to rows that have their split and have passed the first checks."""
 
-import concurrent.futures
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_pipeline.ahead import one_ahead
 from beam_pipeline.hashing import hashes, shares
 from beam_pipeline.jobs.base import Job
 from beam_pipeline.readers.base import Part, Reader
@@ -42,21 +42,12 @@ def _parts(number: int, readers: Sequence[Reader]) -> Iterator[tuple[str, tuple[
 
 
 def _read(item: tuple[int, Part], job: Job, readers: Sequence[Reader], workspace: Workspace) -> Iterator[Read]:
-    for read in _one_ahead(read_part(job, readers[item[0]], item[1])):
+    for read in one_ahead(read_part(job, readers[item[0]], item[1])):
         rows = read.rows
         for folder, archive in workspace.archives.items():
             rows = with_columns(rows, location=pc.replace_substring(rows["location"], folder, archive))
         workspace.report("read", len(rows))
         yield read._replace(rows=rows)
-
-
-def _one_ahead(reads: Iterator[Read]) -> Iterator[Read]:
-    """Reads the next rows while these are checked and spilled, which shortens a file's one serial pass."""
-    with concurrent.futures.ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, reads, None)
-        while (read := coming.result()) is not None:
-            coming = reader.submit(next, reads, None)
-            yield read
 
 
 def read_part(job: Job, reader: Reader, part: Part) -> Iterator[Read]:

@@ -1,7 +1,9 @@
 """Rows wait in files, and only references to them cross Beam's shuffle, which the local runner holds in memory."""
 
+import contextlib
+import io
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,17 +26,16 @@ class Piece(NamedTuple):
     inline: bytes = b""
 
 
-def _serialised(rows: Rows) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as writer:
+def _append(rows: Rows, file: BinaryIO, path: str) -> Piece:
+    offset = file.tell()
+    with pa.ipc.new_stream(file, rows.schema) as writer:
         writer.write_table(rows)
-    return sink.getvalue()
+    return Piece(path, offset, file.tell() - offset)
 
 
 def save(rows: Rows, path: str) -> Piece:
-    content = _serialised(rows)
-    storage.write(path, content)
-    return Piece(path, 0, content.size)
+    with storage.creating(path) as file:
+        return _append(rows, file, path)
 
 
 def scatter(rows: Rows, keys: np.ndarray, workspace: Workspace) -> Iterator[tuple[int, Piece]]:
@@ -43,18 +44,14 @@ def scatter(rows: Rows, keys: np.ndarray, workspace: Workspace) -> Iterator[tupl
         return
     order = np.argsort(keys, kind="stable")
     values, starts = np.unique(keys[order], return_index=True)
-    path, offset, stored, pieces = workspace.new_file("shuffle"), 0, [], []
-    for key, chosen in zip(values.tolist(), np.split(order, starts[1:]), strict=True):
-        content = _serialised(rows.take(chosen))
-        if content.size < _INLINE_BYTES:
-            pieces.append((key, Piece("", 0, content.size, content.to_pybytes())))
-        else:
-            pieces.append((key, Piece(path, offset, content.size)))
-            stored.append(content)
-            offset += content.size
-    if stored:
-        with storage.creating(path) as file:
-            file.writelines(stored)
+    path, file, pieces = workspace.new_file("shuffle"), None, []
+    with contextlib.ExitStack() as opened:
+        for key, chosen in zip(values.tolist(), np.split(order, starts[1:]), strict=True):
+            if (some := rows.take(chosen)).get_total_buffer_size() < _INLINE_BYTES:
+                piece = _append(some, inline := io.BytesIO(), "")._replace(inline=inline.getvalue())
+            else:
+                piece = _append(some, file := file or opened.enter_context(storage.creating(path)), path)
+            pieces.append((key, piece))
     yield from pieces
 
 

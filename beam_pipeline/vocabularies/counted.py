@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from transforms.recipe import VocabularyRule
 
-COUNTS = pa.schema({"token": pa.large_binary(), "count": pa.int64()})
+COUNTS = pa.schema({"token": pa.binary(), "count": pa.int64()})  # Arrow groups by large_binary far more slowly.
 
 
 def merged(tables: Iterable[pa.Table]) -> pa.Table:
@@ -18,7 +18,7 @@ def merged(tables: Iterable[pa.Table]) -> pa.Table:
 
 def best(counts: pa.Table, rule: VocabularyRule) -> pa.Table:
     """The tokens that the rule keeps, in its order. It gives the same for the union of the best of disjoint parts."""
-    reserved = pc.is_in(counts["token"], pa.array(rule.reserved, pa.large_binary()))
+    reserved = pc.is_in(counts["token"], pa.array(rule.reserved, pa.binary()))
     counts = counts.filter(pc.and_not(pc.greater_equal(counts["count"], rule.min_count), reserved))
     order = [("token", "ascending")] if rule.by_name else [("count", "descending"), ("token", "ascending")]
     return counts.sort_by(order)[: None if rule.size is None else rule.size - len(rule.reserved)]

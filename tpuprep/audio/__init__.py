@@ -1,6 +1,6 @@
 """Audio files to mono float32 samples, the same way in the pipeline and at serving time.
 
-A file is recognised by its content. Every decoder is a wheel: libsndfile, FFmpeg (PyAV) and soxr.
+A file is recognised by its content. Every decoder is a wheel: libsndfile, miniaudio, FFmpeg (PyAV) and soxr.
 """
 
 import contextlib
@@ -91,9 +91,13 @@ def _opened(file: BinaryIO, size: int, span: Span) -> Iterator[Decoder]:
         raise BadAudio("not_audio", f"the file starts with {head[:12]!r}, which is no audio format that tpuprep knows")
     decoder = open_wav(file, head, size) if kind == "wav" else None
     if decoder is None:
-        from tpuprep.audio import ffmpeg, sndfile
+        from tpuprep.audio.sndfile import open_sndfile
 
-        decoder = sndfile.open_sndfile(file, kind, head, size) or ffmpeg.FfmpegDecoder(file, kind)
+        decoder = open_sndfile(file, kind, head, size)
+    if decoder is None:
+        from tpuprep.audio.ffmpeg import FfmpegDecoder
+
+        decoder = FfmpegDecoder(file, kind)
     try:
         if decoder.rate not in _RATES:
             raise BadAudio("corrupt", f"the header gives a sample rate of {decoder.rate:,} Hz")

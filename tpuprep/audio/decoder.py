@@ -1,4 +1,4 @@
-"""What the three decoders have in common."""
+"""What the decoders have in common."""
 
 import numpy as np
 

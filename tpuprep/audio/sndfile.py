@@ -7,6 +7,7 @@ from typing import BinaryIO
 import numpy as np
 import soundfile
 
+from tpuprep.audio import flac
 from tpuprep.audio.decoder import BadAudio, Decoder, mono
 
 # Not MP3: without a length header, libsndfile stops early and says nothing.
@@ -16,8 +17,8 @@ _LONGEST_OGG_PAGE = 65_307
 
 
 class SndfileDecoder(Decoder):
-    def __init__(self, sound: soundfile.SoundFile) -> None:
-        self._sound = sound
+    def __init__(self, sound: soundfile.SoundFile, file: BinaryIO) -> None:
+        self._sound, self._file = sound, file
         self.rate, self.frames = sound.samplerate, sound.frames
         self.trusted = sound.subtype.startswith("PCM") or sound.subtype in ("ULAW", "ALAW")
 
@@ -25,6 +26,8 @@ class SndfileDecoder(Decoder):
         count = min(count, self._sound.frames - start)
         if count <= 0:
             return np.zeros(0, np.float32)
+        if count == self._sound.frames and (frames := self._whole_flac()) is not None:
+            return mono(frames)
         try:
             if start and self._sound.seekable():
                 self._sound.seek(start)
@@ -39,6 +42,17 @@ class SndfileDecoder(Decoder):
                 "truncated", f"the header promises {promised:,} samples; they end at {start + len(frames):,}"
             )
         return mono(frames)
+
+    def _whole_flac(self) -> np.ndarray | None:
+        """The quick way, where there is one. libsndfile then says what is wrong with a file that fails it."""
+        sound, file = self._sound, self._file
+        if (sound.format, sound.subtype) != ("FLAC", "PCM_16"):
+            return None
+        place = file.tell()  # libsndfile shares it.
+        file.seek(0)
+        content = file.read()
+        file.seek(place)
+        return flac.read_whole(content, sound.frames, sound.channels)
 
     def close(self) -> None:
         self._sound.close()
@@ -59,7 +73,7 @@ def open_sndfile(file: BinaryIO, kind: str, head: bytes, size: int) -> Decoder |
     if not 0 < sound.frames < _UNKNOWN_LENGTH:  # As when it was written to a pipe.
         sound.close()
         return None
-    return SndfileDecoder(sound)
+    return SndfileDecoder(sound, file)
 
 
 def _check_whole(file: BinaryIO, kind: str, head: bytes, size: int) -> None:

@@ -1,0 +1,31 @@
+"""tf.Transform traces a `preprocessing_fn` six times. What needs no analyser and no table is traced once, and called."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import tensorflow as tf
+
+F = TypeVar("F", bound=Callable[..., Any])
+TEXTS = tf.TensorSpec([None], tf.string)
+
+
+def traced_once(*specs: tf.TypeSpec) -> Callable[[F], F]:
+    """For a function whose first arguments fit `specs`. It is traced for each value of the rest, which must hash."""
+
+    def decorate(function: F) -> F:
+        @functools.lru_cache(maxsize=16)
+        def traced(*options: Any) -> Callable[..., Any]:
+            def with_options(*tensors: Any) -> Any:
+                return function(*tensors, *options)
+
+            with tf.init_scope():
+                return tf.function(with_options, autograph=False).get_concrete_function(*specs)
+
+        @functools.wraps(function)
+        def call(*arguments: Any) -> Any:
+            return traced(*arguments[len(specs) :])(*arguments[: len(specs)])
+
+        return cast(F, call)
+
+    return decorate
