@@ -1,16 +1,34 @@
-"""A second thread for a worker, so that its core has work while the first waits for a file or for the GIL."""
+"""More threads for a worker, so that its core has work while one waits for a file or for the GIL.
 
+Beam's counters miss what is counted in these threads.
+"""
+
+import collections
 import concurrent.futures
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
+AT_ONCE = 2
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Makes the next item while this one is used. No item may be None, and Beam's counters miss that thread."""
+    """Makes the next item while this one is used. No item may be None."""
     with concurrent.futures.ThreadPoolExecutor(1) as maker:
         coming = maker.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = maker.submit(next, items, None)
             yield item
+
+
+def mapped_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map`, with the next `AT_ONCE` results in the making while one is used."""
+    with concurrent.futures.ThreadPoolExecutor(AT_ONCE) as makers:
+        coming: collections.deque[concurrent.futures.Future[R]] = collections.deque()
+        for item in items:
+            coming.append(makers.submit(function, item))
+            if len(coming) > AT_ONCE:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()

@@ -1,5 +1,6 @@
 """Arrow columns of bytes. Records are put together from these a batch at a time, with the GIL released."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _NOTHING = pa.scalar(b"", pa.large_binary())
+_TABLED_BELOW = 1 << 12
 
 
 def column(content: Any, offsets: np.ndarray) -> pa.Array:
@@ -29,7 +31,14 @@ def joined(columns: Sequence[pa.Array]) -> pa.Array:
     return pc.binary_join_element_wise(*columns, _NOTHING)
 
 
-def by_length(lengths: np.ndarray, prefix: Callable[[int], bytes]) -> pa.Array:
-    """`prefix(length)` for each row. It is called once for each different length."""
-    codes = pa.array(lengths).dictionary_encode()
-    return pa.array([prefix(length) for length in codes.dictionary.to_pylist()], pa.large_binary()).take(codes.indices)
+def by_length(lengths: np.ndarray, prefix: Callable[..., bytes], *arguments: Any) -> pa.Array:
+    """`prefix(*arguments, length)` for each row."""
+    if (most := int(lengths.max())) < min(_TABLED_BELOW, 4 * len(lengths)):
+        return _table(1 << most.bit_length(), prefix, *arguments).take(lengths)
+    different, places = np.unique(lengths, return_inverse=True)
+    return pa.array([prefix(*arguments, length) for length in different.tolist()], pa.large_binary()).take(places)
+
+
+@functools.lru_cache(maxsize=256)
+def _table(size: int, prefix: Callable[..., bytes], *arguments: Any) -> pa.Array:
+    return pa.array([prefix(*arguments, length) for length in range(size)], pa.large_binary())

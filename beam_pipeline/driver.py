@@ -1,6 +1,6 @@
 """A whole run: unpack, index, then analyse, write and commit, on whichever runner."""
 
-import dataclasses
+import functools
 import uuid
 from collections.abc import Iterator, Sequence
 
@@ -58,7 +58,8 @@ def _run(job: Job, workspace: Workspace, runner: Runner, watcher: Watcher) -> Ma
         raise TpuprepError(f"{output} holds a dataset with other settings. Pass --overwrite, or use another --output.")
     runner.clean_up(workspace)
 
-    readers = plan.open_readers(job, unpack(job.settings, workspace, runner))
+    unpacked = plan.unpack(job.settings, workspace, functools.partial(_unpack_on, runner, workspace))
+    readers = plan.open_readers(job, unpacked)
     for reader in readers:
         runner.check_reachable(reader.sample_files())
         watcher.say(f"{workspace.shown(reader.source.path)}: {workspace.shown(reader.describe())}")
@@ -82,15 +83,8 @@ def _run(job: Job, workspace: Workspace, runner: Runner, watcher: Watcher) -> Ma
     return read_manifest(output)
 
 
-def unpack(settings: Settings, workspace: Workspace, runner: Runner) -> dict[str, str]:
-    """Unpacks the archives among the inputs, and gives the path that stands for each input in one."""
-    found = {path: archive for path in plan.input_paths(settings) if (archive := archives.archive_in(path))}
-    folders = {archive: archives.folder_for(archive, workspace.staging) for archive in found.values()}
-    if packed := [item for item in folders.items() if not archives.is_unpacked(item[1])]:
-        plain = dataclasses.replace(workspace, archives={})
-        runner.run("unpack", workspace, lambda p: p | beam.Create(packed) | step("Unpack", _unpack, plain))
-    workspace.archives.update({folder: archive.path for archive, folder in folders.items()})
-    return {path: archives.unpacked_path(path, archive, folders[archive]) for path, archive in found.items()}
+def _unpack_on(runner: Runner, workspace: Workspace, packed: list[tuple[storage.Entry, str]]) -> None:
+    runner.run("unpack", workspace, lambda p: p | beam.Create(packed) | step("Unpack", _unpack, workspace))
 
 
 def _unpack(item: tuple[storage.Entry, str], workspace: Workspace) -> Iterator[str]:

@@ -24,6 +24,7 @@ from beam_pipeline.rows import Rows, Tally, codes, equal, flags, kept, under
 from beam_pipeline.settings import Settings
 from beam_pipeline.stages.index import surveyed, training_sample
 from beam_pipeline.stages.read import admitted, read_part
+from beam_pipeline.storage import Entry
 from beam_pipeline.tfrecords import RecordWriter
 from beam_pipeline.vocabularies import counted, trained
 from beam_pipeline.workspace import Workspace
@@ -69,16 +70,15 @@ def estimate(settings: Settings) -> Estimate:
     job = plan.make_job(settings)
     plan.check_paths(job.settings)
     with tempfile.TemporaryDirectory(prefix="tpuprep-") as folder:
-        workspace, unpacked = Workspace(folder, "dry"), {}
-        for path in plan.input_paths(job.settings):
-            if archive := archives.archive_in(path):
-                target = archives.folder_for(archive, workspace.staging)
-                if not archives.is_unpacked(target):
-                    archives.unpack(archive, target, lambda _: None)
-                workspace.archives[target], unpacked[path] = archive.path, archives.unpacked_path(path, archive, target)
-        readers = plan.open_readers(job, unpacked)
+        workspace = Workspace(folder, "dry")
+        readers = plan.open_readers(job, plan.unpack(job.settings, workspace, _unpack_here))
         layouts = [workspace.shown(f"{reader.source.path}: {reader.describe()}") for reader in readers]
         return _estimate(job, readers, layouts)
+
+
+def _unpack_here(packed: list[tuple[Entry, str]]) -> None:
+    for archive, folder in packed:
+        archives.unpack(archive, folder, lambda _: None)
 
 
 def _estimate(job: Job, readers: Sequence[Reader], layouts: list[str]) -> Estimate:
@@ -160,7 +160,7 @@ def _sample(job: Job, readers: Sequence[Reader]) -> tuple[Rows, dict[str, int]]:
     totals: dict[str, float] = {}
     sample = job.schema().empty_table()
     for reader in readers:
-        parts = list(reader.parts())
+        parts = list(reader.parts_to_sample())
         deep = [part for part in parts if part.deep]
         drawn = random.Random(0).sample(deep, min(len(deep), _MOST_PARTS))
         visits = [(part, 1.0) for part in parts if not part.deep] + [(part, len(deep) / len(drawn)) for part in drawn]

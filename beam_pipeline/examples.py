@@ -21,13 +21,13 @@ _LOOKED_UP_BELOW = 1 << 18
 
 
 def encode(features: Mapping[str, Any]) -> list[pa.Array]:
-    """Columns that give an Example when a row of them is joined. A feature is a NumPy array or an Arrow column of strings."""
+    """Columns whose rows, joined, are Examples. A feature is a NumPy array or an Arrow column of strings."""
     columns: list[pa.Array] = []
     for name, value in features.items():
         kind, values = _values(value)
         packed = kind != _BYTES_LIST
-        columns += by_length(lengths_of(values), functools.partial(_entry_prefix, name, kind, packed)), values
-    return [by_length(lengths_of(*columns), functools.partial(_field, 1)), *columns]
+        columns += by_length(lengths_of(values), _entry_prefix, name, kind, packed), values
+    return [by_length(lengths_of(*columns), _field, 1), *columns]
 
 
 def _values(value: Any) -> tuple[int, pa.Array]:
@@ -42,7 +42,7 @@ def _values(value: Any) -> tuple[int, pa.Array]:
         strings = pa.array(value.ravel(), pa.large_binary())
     else:
         strings = (value.combine_chunks() if isinstance(value, pa.ChunkedArray) else value).cast(pa.large_binary())
-    fields = joined([by_length(lengths_of(strings), functools.partial(_field, 1)), strings])
+    fields = joined([by_length(lengths_of(strings), _field, 1), strings])
     return _BYTES_LIST, column(fields.buffers()[2], offsets_of(fields)[rows * (len(strings) // len(value))])
 
 

@@ -4,9 +4,17 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from beam_pipeline.columns import offsets_of
+
 
 def string_tensor(column: pa.ChunkedArray) -> tf.Tensor:
-    return tf.constant(column.fill_null("").cast(pa.large_binary()).to_numpy(zero_copy_only=False), tf.string)
+    """TensorFlow cuts the texts out of one buffer. A Python object for each would hold the GIL."""
+    texts = (column.fill_null("") if column.null_count else column).combine_chunks().cast(pa.large_binary())
+    if not len(texts):
+        return tf.zeros([0], tf.string)
+    offsets = offsets_of(texts)
+    content = bytes((texts.buffers()[2] or b"")[offsets[0] : offsets[-1]])
+    return tf.strings.substr(content, offsets[:-1] - offsets[0], np.diff(offsets))
 
 
 def mixed(values: np.ndarray) -> np.ndarray:

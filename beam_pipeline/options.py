@@ -113,3 +113,8 @@ def _scalar(field: dataclasses.Field[Any], kind: type, value: Any) -> Any:
     if declared.most is not None and number > declared.most:
         raise UsageError(f"{name} is {text}; it must be at most {declared.most:,}.")
     return kind(number)
+
+
+def refuse_beam_dry_run(beam_args: Sequence[str]) -> None:
+    if any(argument.partition("=")[0] == "--dry_run" for argument in beam_args):
+        raise UsageError("--dry_run is Beam's, and its local runner ignores it. Use --dry-run.")

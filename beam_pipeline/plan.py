@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from beam_pipeline import archives, storage
@@ -14,6 +14,7 @@ from beam_pipeline.readers.listing import printable
 from beam_pipeline.reuse import with_earlier
 from beam_pipeline.settings import Settings
 from beam_pipeline.splits import parse_input
+from beam_pipeline.workspace import Workspace
 from tpuprep.errors import TpuprepError, UsageError
 from tpuprep.manifest import TRAIN
 
@@ -55,6 +56,18 @@ def check_paths(settings: Settings) -> None:
             raise UsageError(
                 f"--output {settings.output} overlaps the input {path}, which is never changed. Write elsewhere."
             )
+
+
+def unpack(
+    settings: Settings, workspace: Workspace, unpack_each: Callable[[list[tuple[storage.Entry, str]]], None]
+) -> dict[str, str]:
+    """Has the archives among the inputs unpacked, and gives the path that stands for each input in one."""
+    found = {path: archive for path in input_paths(settings) if (archive := archives.archive_in(path))}
+    folders = {archive: archives.folder_for(archive, workspace.staging) for archive in found.values()}
+    if packed := [item for item in folders.items() if not archives.is_unpacked(item[1])]:
+        unpack_each(packed)
+    workspace.archives.update({folder: archive.path for archive, folder in folders.items()})
+    return {path: archives.unpacked_path(path, archive, folders[archive]) for path, archive in found.items()}
 
 
 def open_readers(job: Job, unpacked: Mapping[str, str]) -> list[Reader]:

@@ -54,8 +54,17 @@ def torch_python() -> Path:
     return folder / "bin/python"
 
 
+def _warm(command: Command) -> None:
+    """Reads the corpora that a command names, so that every run finds them in the page cache."""
+    paths = [word.relative_to(ROOT) for word in command[1:] if isinstance(word, Path) and word.is_relative_to(ROOT)]
+    for corpus in {ROOT / path.parts[0] for path in paths} - {OUT}:
+        files = [os.path.join(folder, name) for folder, _, names in os.walk(corpus) for name in names]
+        subprocess.run(["xargs", "-0", "-P8", "cat"], input="\0".join(files), text=True, stdout=subprocess.DEVNULL)
+
+
 def once(command: Command) -> Cost:
     shutil.rmtree(OUT, ignore_errors=True)
+    _warm(command)
     os.sync()  # So that no run pays for the writes of the one before it.
     environment = os.environ | {"NO_GCE_CHECK": "true"}
     if "torch" in str(command[0]):

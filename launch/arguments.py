@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import tpuprep
-from beam_pipeline.options import default_of, flag
+from beam_pipeline.options import default_of, flag, refuse_beam_dry_run
 from beam_pipeline.settings import JOBS, Settings
 from launch.config import read_config
 from tpuprep.errors import UsageError, suggest
@@ -124,11 +124,10 @@ def beam_flags() -> dict[str, bool]:
 
 
 def _check_beam_args(arguments: Sequence[str], job: str, ours: list[str]) -> None:
+    refuse_beam_dry_run(arguments)
     theirs, wants_value = beam_flags() if arguments else {}, False
     for argument in arguments:
         name, equals, _ = argument.partition("=")
-        if name == "--dry_run":
-            raise UsageError("--dry_run is Beam's, and its local runner ignores it. Use --dry-run.")
         if name in theirs:
             wants_value = theirs[name] and not equals
         elif argument.startswith("--") or (argument.startswith("-") and not wants_value):

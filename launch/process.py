@@ -10,6 +10,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 
+from beam_pipeline.ahead import AT_ONCE
 from beam_pipeline.machine import cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -36,7 +37,7 @@ def quieten() -> None:
 def tune(workers: int | None) -> None:
     """Before TensorFlow is imported. Each worker has a core, so an op has no use for threads of its own."""
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(2 * (workers or cores())))
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(AT_ONCE * (workers or cores())))
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # So that the limits below hold for Arrow too.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # As tf.Transform sets it, but before Keras 3 is imported too.

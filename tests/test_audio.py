@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import RATE, tone, write
 from tpuprep import audio
-from tpuprep.audio import BadAudio, Span, bulk
+from tpuprep.audio import BadAudio, Span, bulk, flac
 
 
 def encoded(samples, rate=RATE, format="WAV", **options):
@@ -111,6 +111,47 @@ def test_a_file_that_was_cut_short_is_refused(kind):
     assert reason(content[: len(content) // 2]) in ("truncated", "corrupt")
     with pytest.raises(BadAudio):
         audio.measure(io.BytesIO(content[: len(content) // 2]), len(content) // 2, RATE)
+
+
+def signals():
+    """What makes a FLAC encoder choose each of its codings: constant, verbatim, predicted, wasted bits, mid-side."""
+    random = np.random.default_rng(0)
+    noise, smooth = random.integers(-32768, 32768, 9000), (32767 * np.sin(np.arange(30_001) ** 1.2 / 90)).astype(int)
+    voiced = smooth // 2 + random.integers(-40, 40, len(smooth))
+    left = np.concatenate([np.full(5000, -32768), noise, smooth, voiced, voiced & ~0xFF]).astype(np.int16)
+    return [left[:, None], np.stack([left, left // 2], 1), np.stack([left, ~left], 1), left[:17, None]]
+
+
+def ffmpeg_flac(samples, level):
+    file, layout = io.BytesIO(), "mono" if samples.shape[1] == 1 else "stereo"
+    with av.open(file, "w", format="flac") as output:
+        stream = output.add_stream("flac", RATE, {"compression_level": str(level)}, layout=layout, format="s16")
+        frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "s16", layout)
+        frame.sample_rate, frame.pts = RATE, 0
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("level", [0, 5, 8, 12])
+def test_the_quick_flac_decoder_is_lossless_for_two_encoders(level):
+    for samples in signals():
+        for content in (encoded(samples, format="FLAC", compression_level=level / 12), ffmpeg_flac(samples, level)):
+            np.testing.assert_array_equal(flac.read_whole(content, *samples.shape), samples / 32768)
+            np.testing.assert_array_equal(decoded(content), samples.mean(1) / 32768)
+
+
+def test_a_flac_with_a_changed_byte_is_refused_or_unharmed():
+    samples = signals()[0]
+    content, refused = encoded(samples, format="FLAC"), 0
+    places = range(content.index(b"\xff\xf8", 42), len(content), 401)
+    for place in places:
+        try:
+            found = audio.decode_bytes(content[:place] + bytes([content[place] ^ 0x10]) + content[place + 1 :], RATE)
+        except BadAudio:
+            refused += 1
+        else:
+            np.testing.assert_array_equal(found.samples, samples[:, 0] / 32768)
+    assert refused > 0.9 * len(places)
 
 
 def test_each_kind_of_bad_file_has_its_reason():

@@ -1,4 +1,4 @@
-"""The hand-written Example encoder and TFRecord framing, against protobuf's and TensorFlow's own."""
+"""What is done a column at a time for speed, against protobuf, TensorFlow and plain Python."""
 
 import io
 
@@ -11,7 +11,10 @@ from hypothesis.extra import numpy as arrays
 
 from beam_pipeline.columns import joined
 from beam_pipeline.examples import encode
+from beam_pipeline.hashing import string_tensor
 from beam_pipeline.tfrecords import RecordWriter
+from beam_pipeline.vocabularies import counted
+from transforms.recipe import VocabularyRule
 
 RANGES = st.sampled_from([(0, 127), (0, 2**18 - 1), (0, 2**18), (-(2**63), 2**63 - 1)])
 
@@ -45,3 +48,17 @@ def test_the_framing_is_byte_for_byte_that_of_tensorflow(tmp_path):
     for some in (records[:2], records[2:]):  # Small and large records take different ways.
         ours.write([pa.array([record[part] for record in some], pa.large_binary()) for part in np.s_[:5, 5:]])
     assert file.getvalue() == (tmp_path / "theirs").read_bytes() and ours.close()["examples"] == 4
+
+
+@given(st.lists(st.lists(st.none() | st.text(max_size=30), max_size=4), max_size=3), st.integers(0, 3))
+def test_a_column_becomes_the_same_texts_in_a_tensor(chunks, start):
+    column = pa.chunked_array(chunks, pa.large_string())[start:]
+    assert string_tensor(column).numpy().tolist() == [(text or "").encode() for text in column.to_pylist()]
+
+
+@given(st.lists(st.integers(1, 5), max_size=30), st.integers(2, 12))
+def test_a_full_vocabulary_breaks_ties_by_name(counts, size):
+    words = {f"w{-number}": count for number, count in enumerate(counts)}
+    table = pa.table([list(words), list(words.values())], schema=counted.COUNTS)
+    wanted = ["<pad>", *sorted(words, key=lambda word: (-words[word], word))][:size]
+    assert counted.tokens(table, VocabularyRule("test", ("<pad>",), size)) == wanted

@@ -4,11 +4,13 @@ import random
 import tarfile
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from beam_pipeline import gcs, storage
 from tests import cloud, samples
-from tests.helpers import assert_same_records, command, prepare, rejects, write
+from tests.helpers import assert_same_records, command, prepare, python, records, rejects, write
 
 
 @pytest.fixture
@@ -72,3 +74,12 @@ def test_a_lasting_storage_error_stops_the_run_and_is_no_corrupt_clip(status, wo
         "keywords", "--input", f"{cloud.BUCKET}/in", "--output", tmp_path / "out", "--max-reject-rate", 1
     )
     assert found == 1 and words in printed and "corrupt" not in printed
+
+
+def test_the_command_misses_none_of_the_libraries_that_it_hides(bucket, tmp_path):
+    """Only a process of its own hides them. This one reaches for Parquet and for a bucket."""
+    pq.write_table(pa.table({"source": ["a b", "c"], "target": ["d", "e f"]}), tmp_path / "pairs.parquet")
+    storage.copy(str(tmp_path / "pairs.parquet"), source := f"{cloud.BUCKET}/pairs.parquet")
+    python("-m", "launch", "translation", "--input", source, "--output", f"{cloud.BUCKET}/own")
+    copy_tree(f"{cloud.BUCKET}/own", tmp_path / "fetched")
+    assert {row["source_text"]: row["target_text"] for row in records(tmp_path / "fetched")} == {"a b": "d", "c": "e f"}

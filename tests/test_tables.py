@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -184,6 +185,40 @@ def test_a_large_file_is_divided_and_keeps_its_line_numbers(tmp_path, monkeypatc
     assert [(row["line"], row["source"]) for row in rows_of(TranslationSettings(input=path))] == [
         (n, f"é{n}") for n in range(2, 900)
     ]
+
+
+@given(
+    st.lists(st.tuples(*[st.text("aé \u2028", max_size=30)] * 2), min_size=1, max_size=40),
+    st.integers(1, 100),
+    st.integers(-3, 3),
+    st.sampled_from(["", "\n", "\r\n"]),
+)
+def test_divided_line_pairs_stay_aligned_or_stop(tmp_path_factory, pairs, stretch_bytes, extra, ending):
+    sources, targets = ([f"{side}." for side in sides] for sides in zip(*pairs, strict=True))
+    sources, targets = sources + [""] * -extra + ["end"], targets + [""] * extra + ["fin"]
+    folder = tmp_path_factory.mktemp("pairs")
+    settings = TranslationSettings(
+        input=write(folder / "a", "\ufeff" + "\n".join(sources) + ending),
+        target=write(folder / "b", (ending or "\n").join(targets)),
+    )
+    with mock.patch.object(lines, "STRETCH_BYTES", stretch_bytes):
+        if extra:
+            with pytest.raises(TpuprepError, match=f"has {len(sources)} lines but .* has {len(targets)}"):
+                rows_of(settings)
+        else:
+            found = [(row["line"], row["source"], row["target"]) for row in rows_of(settings)]
+            assert found == list(zip(range(1, len(sources) + 1), sources, targets, strict=True))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_line_pairs_are_divided_unless_a_side_is_compressed(packed, tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "STRETCH_BYTES", 100)
+    text = "".join(f"line {n}\n" for n in range(200)).encode()
+    target = write(tmp_path / "b", gzip.compress(text) if packed else text)
+    settings = TranslationSettings(input=write(tmp_path / "a", text), target=target)
+    (reader,) = plan.open_readers(plan.make_job(settings), {})
+    assert len(reader.parts()) == 1 if packed else len(reader.parts()) > 5
+    assert [row["target"] for row in rows_of(settings)] == text.decode().splitlines()
 
 
 @pytest.mark.parametrize(

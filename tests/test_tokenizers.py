@@ -1,4 +1,5 @@
 import io
+import itertools
 import unicodedata
 
 import pytest
@@ -14,7 +15,7 @@ from tests.helpers import write
 from tpuprep import TpuprepError
 from tpuprep.vocabulary import detokenize, parse_tokens
 from transforms import text
-from transforms.tokenizers import Tokenizer
+from transforms.tokenizers import Tokenizer, count_tokens
 
 
 def normalised(sentence):
@@ -129,3 +130,14 @@ def test_a_word_list_keeps_its_ids_and_gains_only_what_it_needs(tmp_path):
     assert ids_of(imported(path), ["dog bird cat <pad>"]) == [[2, 1, 0, 1]]
     with pytest.raises(TpuprepError, match="counts.txt:1 holds more than one token"):
         imported(write(tmp_path / "counts.txt", "the 120\n"))
+
+
+@given(st.lists(st.text("aab \xe9\U0001f600\0", max_size=8), max_size=6))
+def test_characters_and_their_repeats_are_counted_within_each_text(sentences):
+    texts, wanted = tf.constant(sentences, tf.string), [" ".join(sentence.split()) for sentence in sentences]
+    assert [[piece.decode() for piece in row] for row in Tokenizer("char").pieces(texts).to_list()] == [
+        list(sentence) for sentence in wanted
+    ]
+    lengths, repeats = count_tokens(texts, Tokenizer("char"))
+    assert lengths.numpy().tolist() == [len(sentence) for sentence in wanted]
+    assert repeats.numpy().tolist() == [sum(a == b for a, b in itertools.pairwise(sentence)) for sentence in wanted]

@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tpuprep.tracing import traced_once
 from transforms.frontends.base import Frontend
 from transforms.recipe import Analyzers, Tensors
-from transforms.tracing import traced_once
 
 _LEAST_DEVIATION = 1e-5  # Keeps silence and single frames finite.
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import tensorflow as tf
 import tensorflow_text
 
-from transforms.tracing import TEXTS, traced_once
+from tpuprep.tracing import TEXTS, traced_once
 
 # Unicode's White_Space property.
 WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u2028\u2029\u202f\u205f\u3000"

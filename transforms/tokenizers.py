@@ -2,11 +2,11 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 
 import tensorflow as tf
 import tensorflow_text
 
+from tpuprep.tracing import TEXTS, traced_once
 from tpuprep.vocabulary import parse_tokens
 from transforms import text
 from transforms.recipe import Lookup, fixed_lookup
@@ -109,15 +109,11 @@ def _wordpiece_matcher(tokenizer: Tokenizer) -> tensorflow_text.FastWordpieceTok
     )
 
 
-@functools.lru_cache(maxsize=8)
-def counter(tokenizer: Tokenizer) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]:
-    """A function from texts to each one's number of tokens, and of tokens that repeat the one before."""
-
-    def count(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        tokens = tokenizer.pieces(texts) if tokenizer.counted else tokenizer.ids(texts)
-        values, starts, ends = tokens.values, tokens.row_starts(), tokens.row_limits()
-        # before[n] is the number of repeats among the first n values. A row's first token repeats none of its own.
-        before = tf.cumsum(tf.pad(tf.cast(values[1:] == values[:-1], tf.int64), [[2, 0]]))
-        return ends - starts, tf.gather(before, ends) - tf.gather(before, tf.minimum(starts + 1, ends))
-
-    return tf.function(count, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.string))
+@traced_once(TEXTS)
+def count_tokens(texts: tf.Tensor, tokenizer: Tokenizer) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each text's number of tokens, and of tokens that repeat the one before."""
+    tokens = tokenizer.pieces(texts) if tokenizer.counted else tokenizer.ids(texts)
+    values, starts, ends = tokens.values, tokens.row_starts(), tokens.row_limits()
+    # before[n] is the number of repeats among the first n values. A row's first token repeats none of its own.
+    before = tf.cumsum(tf.pad(tf.cast(values[1:] == values[:-1], tf.int64), [[2, 0]]))
+    return ends - starts, tf.gather(before, ends) - tf.gather(before, tf.minimum(starts + 1, ends))

@@ -15,7 +15,7 @@ from tpuprep.errors import UsageError
 from tpuprep.manifest import TRAIN
 from transforms.sequences import SequencePart, Side
 from transforms.text import WHITESPACE
-from transforms.tokenizers import Tokenizer, counter
+from transforms.tokenizers import Tokenizer, count_tokens
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]{4}"
 _LOOKED_AT = 200
@@ -63,7 +63,7 @@ class TextJob(Job):
         places = np.flatnonzero(chosen)
         for start in range(0, len(places), _TOKENISED_AT_ONCE):
             some = places[start : start + _TOKENISED_AT_ONCE]
-            found, repeats[some] = counter(side.tokenizer)(string_tensor(rows[side.column].take(some)))
+            found, repeats[some] = count_tokens(string_tensor(rows[side.column].take(some)), side.tokenizer)
             lengths[some] = found.numpy() + side.specials
         return lengths, repeats
 

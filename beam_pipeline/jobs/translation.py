@@ -54,7 +54,7 @@ class TranslationJob(TextJob):
         return super().columns() | own
 
     def admit(self, rows: Rows) -> Rows:
-        return self.reject_empty(rows)
+        return self._reject_lopsided(self.reject_empty(rows))
 
     def holdout_keys(self, rows: Rows) -> tf.Tensor:
         return self._normalised(rows, "source")
@@ -63,7 +63,6 @@ class TranslationJob(TextJob):
         return self.holdout_keys if self.settings.dedupe or len(splits) > 1 else None
 
     def screen(self, rows: Rows, splits: Mapping[str, int], tags: Sequence[str]) -> Rows:
-        rows = self._reject_lopsided(rows)
         sources = self._codes(rows, "source")
         if self.settings.dedupe:
             pairs = np.stack([codes(rows["split"]), sources, self._codes(rows, "target"), alive(rows)], axis=1)
@@ -79,7 +78,6 @@ class TranslationJob(TextJob):
 
     def measure(self, rows: Rows) -> Rows:
         """Training pairs are tokenised only once, as they are written, unless buckets need their lengths first."""
-        rows = self._reject_lopsided(rows)
         chosen = alive(rows) & (self.wants_buckets | ~self.filterable(rows))
         if not chosen.any():
             return rows

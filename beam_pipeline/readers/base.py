@@ -30,12 +30,16 @@ class Source:
 
 
 class Part(NamedTuple):
-    """What one worker reads: a file or folder, or a stretch of one. `subset` is the corpus's own split."""
+    """What one worker reads: a file or folder, or a stretch of one. `subset` is the corpus's own split.
+
+    `beside` is the stretch of a second file that holds the same lines.
+    """
 
     path: str
     subset: str | None = None
     stretch: Stretch = ALL
     deep: bool = True
+    beside: Stretch = ALL
 
 
 class Reader:
@@ -67,6 +71,10 @@ class Reader:
 
     def parts(self) -> Iterable[Part]:
         raise NotImplementedError
+
+    def parts_to_sample(self) -> Iterable[Part]:
+        """The same input for `--dry-run`, which had better not wait for a pass over all of it."""
+        return self.parts()
 
     def read(self, part: Part) -> Iterable[Row | Chunk]:
         raise NotImplementedError

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from beam_pipeline.readers.base import Part, Reader, Source
 from beam_pipeline.readers.text_rows import numbered
 from beam_pipeline.settings import TranslationSettings
-from beam_pipeline.tables.base import TEXT, Chunk
+from beam_pipeline.tables.base import ALL, TEXT, Chunk
 from beam_pipeline.tables.lines import TextFile
 from tpuprep.errors import TpuprepError, UsageError, counted
 
@@ -31,11 +31,16 @@ class LinePairs(Reader):
         return f"lines{self._files[0].note}, aligned with {self._files[1].path}{self._files[1].note}"
 
     def parts(self) -> list[Part]:
+        stretches = list(self._files[0].stretches()) if self._files[1].divisible else [ALL]
+        others = self._files[1].stretches_from([stretch.line for stretch in stretches])
+        return [Part(self.source.path, stretch=own, beside=other) for own, other in zip(stretches, others, strict=True)]
+
+    def parts_to_sample(self) -> list[Part]:
         return [Part(self.source.path)]
 
     def read(self, part: Part) -> Iterator[Chunk]:
-        others, waiting = self._files[1].lines(), pa.array([], TEXT)
-        for first, sources, done in self._files[0].lines():
+        others, waiting = self._files[1].lines(part.beside), pa.array([], TEXT)
+        for first, sources, done in self._files[0].lines(part.stretch):
             while len(waiting) < len(sources):
                 if (more := next(others, None)) is None:
                     raise self._unequal()

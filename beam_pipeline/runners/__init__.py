@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
+from beam_pipeline.options import refuse_beam_dry_run
 from beam_pipeline.runners.base import Runner, Watcher
 from beam_pipeline.runners.dataflow import Dataflow
 from beam_pipeline.runners.local import Local
@@ -17,8 +18,7 @@ __all__ = ["Watcher", "choose_runner"]
 
 
 def choose_runner(settings: Settings, beam_args: Sequence[str], watcher: Watcher) -> Runner:
-    if any(argument.partition("=")[0] == "--dry_run" for argument in beam_args):
-        raise UsageError("--dry_run is Beam's, and its local runner ignores it. Use --dry-run.")
+    refuse_beam_dry_run(beam_args)
     options = PipelineOptions(list(beam_args))
     try:
         with contextlib.redirect_stderr(io.StringIO()) as printed:

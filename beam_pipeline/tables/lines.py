@@ -1,5 +1,6 @@
 """A text file as a stream of lines, whatever its compression and encoding. Nothing is decoded by guess."""
 
+import bisect
 import bz2
 import codecs
 import contextlib
@@ -8,7 +9,7 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -21,7 +22,8 @@ from tpuprep.errors import TpuprepError, size_text
 
 MOST_LINE_BYTES = 1_000_000
 CHUNK_BYTES = 4 << 20
-STRETCH_BYTES = 64 << 20
+STRETCH_BYTES = 16 << 20
+_COUNTED_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 18
 
 _COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2, rb"\xfd7zXZ\x00": lzma}
@@ -73,18 +75,40 @@ class TextFile:
     def note(self) -> str:
         return "" if self.encoding == "utf-8" else f", in {self.encoding}"
 
+    @property
+    def divisible(self) -> bool:
+        """Whether reading can start at any line."""
+        return not self.compressed and self.encoding == "utf-8" and not self.cr_ends_lines
+
     def stretches(self) -> Iterator[Stretch]:
         """Parts that start at a line. Their numbers take one pass, which only counts line ends."""
-        if self.compressed or self.encoding != "utf-8" or self.cr_ends_lines or self.size <= STRETCH_BYTES:
-            yield ALL
-            return
-        start, line = 0, 1
-        while start < self.size:
-            content = storage.read(self.path, start, STRETCH_BYTES)
-            stop = start + (content.rfind(b"\n") + 1 or len(content))
-            stop = self.size if start + len(content) >= self.size else stop
-            yield Stretch(start, stop, line)
-            start, line = stop, line + content.count(b"\n")
+        start, first = 0, 1
+        for offset, line, ends in self._line_ends() if self.divisible and self.size > STRETCH_BYTES else ():
+            if offset + len(ends) > start + STRETCH_BYTES and ends.any():
+                stop = offset + int(ends.argmax()) + 1
+                yield Stretch(start, stop, first)
+                start, first = stop, line + 1
+        if start < self.size or not start:
+            yield Stretch(start, None, first)
+
+    def stretches_from(self, firsts: Sequence[int]) -> list[Stretch]:
+        """Parts that start at these rising line numbers, the first of which is 1. Those past the end are empty."""
+        starts = [0]
+        for offset, line, ends in self._line_ends() if len(firsts) > 1 else ():
+            reached = bisect.bisect_right(firsts, line + np.count_nonzero(ends))
+            starts += [offset + int(np.flatnonzero(ends)[n - line - 1]) + 1 for n in firsts[len(starts) : reached]]
+            if len(starts) == len(firsts):
+                break
+        starts += [self.size] * (len(firsts) - len(starts))
+        return [Stretch(*bounds) for bounds in zip(starts, [*starts[1:], None], firsts, strict=True)]
+
+    def _line_ends(self) -> Iterator[tuple[int, int, np.ndarray]]:
+        """For each piece of the file: its offset, the line that it begins in, and which of its bytes end a line."""
+        offset, line = 0, 1
+        for content, _ in self.chunks(size=min(_COUNTED_BYTES, STRETCH_BYTES)):
+            ends = np.frombuffer(content, np.uint8) == ord("\n")
+            yield offset, line, ends
+            offset, line = offset + len(content), line + int(np.count_nonzero(ends))
 
     def chunks(self, stretch: Stretch = ALL, size: int = CHUNK_BYTES) -> Iterator[tuple[bytes, float]]:
         """The content in UTF-8, in pieces of any length, each with the share read so far."""

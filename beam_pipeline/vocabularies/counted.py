@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,8 +21,11 @@ def best(counts: pa.Table, rule: VocabularyRule) -> pa.Table:
     """The tokens that the rule keeps, in its order. It gives the same for the union of the best of disjoint parts."""
     reserved = pc.is_in(counts["token"], pa.array(rule.reserved, pa.binary()))
     counts = counts.filter(pc.and_not(pc.greater_equal(counts["count"], rule.min_count), reserved))
+    room = None if rule.size is None else rule.size - len(rule.reserved)
+    if room and room < len(counts) and not rule.by_name:  # Numbers are far quicker to choose among than texts.
+        counts = counts.filter(pc.greater_equal(counts["count"], np.partition(counts["count"], -room)[-room]))
     order = [("token", "ascending")] if rule.by_name else [("count", "descending"), ("token", "ascending")]
-    return counts.sort_by(order)[: None if rule.size is None else rule.size - len(rule.reserved)]
+    return counts.sort_by(order)[:room]
 
 
 def tokens(counts: pa.Table, rule: VocabularyRule) -> list[str]:

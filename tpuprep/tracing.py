@@ -1,6 +1,10 @@
-"""tf.Transform traces a `preprocessing_fn` six times. What needs no analyser and no table is traced once, and called."""
+"""Graph functions that are traced once in a process, however many threads or other traces call them.
+
+tf.Transform traces a `preprocessing_fn` six times, so what needs no analyser and no table is called from it this way.
+"""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -8,6 +12,7 @@ import tensorflow as tf
 
 F = TypeVar("F", bound=Callable[..., Any])
 TEXTS = tf.TensorSpec([None], tf.string)
+_TRACING = threading.RLock()
 
 
 def traced_once(*specs: tf.TypeSpec) -> Callable[[F], F]:
@@ -24,7 +29,9 @@ def traced_once(*specs: tf.TypeSpec) -> Callable[[F], F]:
 
         @functools.wraps(function)
         def call(*arguments: Any) -> Any:
-            return traced(*arguments[len(specs) :])(*arguments[: len(specs)])
+            with _TRACING:
+                graph = traced(*arguments[len(specs) :])
+            return graph(*arguments[: len(specs)])
 
         return cast(F, call)
 
