@@ -24,4 +24,4 @@ class Deepspeech(Frontend):
         filters = htk_mel(self)
         filters[: int(1.5 + self.min_hz * self.fft_length / self.sample_rate)] = 0  # The Mfcc op skips these bins.
         magnitude = tf.sqrt(self.power(self.framed(clip, count), hann(self.frame_length, periodic=True)))
-        return tf.math.log(tf.maximum(magnitude @ filters, 1e-12)) @ dct(self, orthonormal=False)
+        return dct(tf.math.log(tf.maximum(magnitude @ filters, 1e-12)), self, orthonormal=False)

@@ -1,6 +1,7 @@
-"""The constant windows and matrices of the front ends. `tf.signal` has neither of these mel scales."""
+"""The windows, filters and DCT of the front ends. `tf.signal` has neither of these mel scales."""
 
 import numpy as np
+import tensorflow as tf
 
 from transforms.frontends.base import Frontend
 
@@ -27,13 +28,15 @@ def htk_mel(frontend: Frontend) -> np.ndarray:
     return _triangles(np.log1p(_bin_hz(frontend) / 700), np.linspace(low, high, frontend.mel_bands + 2))
 
 
-def dct(frontend: Frontend, orthonormal: bool) -> np.ndarray:
-    """[bands, coefficients]: DCT-II. The two scalings differ only in the first coefficient."""
+def dct(logs: tf.Tensor, frontend: Frontend, orthonormal: bool) -> tf.Tensor:
+    """[frames, bands] -> [frames, coefficients]: DCT-II. The two scalings differ only in the first coefficient."""
     bands = frontend.mel_bands
     matrix = np.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, range(frontend.mfcc_count)))
     if orthonormal:
         matrix[:, 0] /= np.sqrt(2)
-    return matrix.astype(np.float32)
+    # Some processors round a product's last rows in another way, and `--normalize utterance` would scale that up
+    # in a silent clip. Frames that equal the first are exactly 0 after this subtraction.
+    return (logs - logs[:1]) @ matrix.astype(np.float32) + logs[:1] @ matrix.astype(np.float32)
 
 
 def _bin_hz(frontend: Frontend) -> np.ndarray:

@@ -14,4 +14,4 @@ class Mfcc(Logmel):
         return super().defaults(sample_rate) | {"mfcc_count": 13}
 
     def features(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-        return super().features(clip, count) @ dct(self, orthonormal=True)
+        return dct(super().features(clip, count), self, orthonormal=True)
