@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from benchmarks import floors, growth, loader, speed
+from benchmarks import floors, growth, loader, speed, workers
 from benchmarks.corpora import ROOT
 from benchmarks.measure import CORES, OUT
 
@@ -14,8 +14,8 @@ def faults() -> None:
     subprocess.run([sys.executable, "-m", "benchmarks.faults", ROOT / "faults", "20"], check=True)
 
 
-EVERY = [speed.keywords, speed.kaldi, speed.asr, speed.translation, speed.sentencepiece, speed.small, speed.workers]
-EVERY += [growth.growth, growth.text_growth, faults, loader.loader, floors.floors]
+EVERY = [speed.keywords, speed.kaldi, speed.asr, speed.translation, speed.sentencepiece, speed.small]
+EVERY += [workers.workers, growth.growth, growth.text_growth, faults, loader.loader, floors.floors]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in EVERY}
 
 if unknown := set(sys.argv[1:]) - set(BY_NAME):

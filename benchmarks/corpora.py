@@ -80,11 +80,11 @@ def sentencepiece_model() -> Path:
     return _once("sentencepiece", make) / "pieces.model"
 
 
-def utterances(hours: int) -> Path:
+def utterances(hours: float) -> Path:
     """FLAC in LibriSpeech's layout. As there, most are near 14 s and none is over 17 s."""
 
     def make(folder: Path) -> None:
-        random, words, number, seconds = np.random.default_rng(hours), _lexicon(0), 0, 0.0
+        random, words, number, seconds = np.random.default_rng(int(hours)), _lexicon(0), 0, 0.0
         while seconds < hours * 3600:
             length = int(RATE * max(17 - random.exponential(4.5), 2))
             speaker, chapter = divmod(number // 30, 3)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import corpora
-from benchmarks.measure import CORES, OUT, Command, in_turn, peer, tpuprep
+from benchmarks.measure import OUT, Command, in_turn, peer, tpuprep
 
 SPEECH_COMMANDS = 105_829
 
@@ -65,24 +65,3 @@ def small() -> None:
     )
     for job in ("keywords", "translation"):
         print(f"  => {job} takes {costs[job].seconds / costs['import'].seconds:.2f} times the import (at most 2)")
-
-
-def workers() -> None:
-    """Start-up is set aside by taking off the time of a job of 100 examples."""
-    jobs = {
-        "keywords": [tpuprep("keywords", "--input", corpora.clips(count)) for count in (50_000, 100)],
-        "translation": [translation_of(corpora.pairs(count)) for count in (1_000_000, 100)],
-    }
-    for job, (large, little) in jobs.items():
-        one = ["taskset", "--cpu-list", CORES[0]]
-        costs = in_turn(
-            {
-                f"{job}, one": [*one, *large, "--local-workers", 1],
-                f"{job}, two": [*large, "--local-workers", 2],
-                f"{job} of 100, one": [*one, *little, "--local-workers", 1],
-                f"{job} of 100, two": [*little, "--local-workers", 2],
-            }
-        )
-        slow, fast, slow_start, fast_start = (cost.seconds for cost in costs.values())
-        gain = (slow - slow_start) / (fast - fast_start)
-        print(f"  => {job}: two workers have {gain:.2f} times the rate (must reach 1.7)")
