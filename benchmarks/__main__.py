@@ -15,7 +15,7 @@ def faults() -> None:
 
 
 EVERY = [speed.keywords, speed.kaldi, speed.asr, speed.translation, speed.sentencepiece, speed.small]
-EVERY += [workers.workers, growth.growth, growth.text_growth, faults, loader.loader, floors.floors]
+EVERY += [workers.workers, workers.ceiling, growth.growth, growth.text_growth, faults, loader.loader, floors.floors]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in EVERY}
 
 if unknown := set(sys.argv[1:]) - set(BY_NAME):

@@ -1,6 +1,7 @@
 """Two workers against one that is held to one core. Start-up is set aside by taking off a job of 100 examples."""
 
 import shlex
+from collections.abc import Callable, Iterator
 
 from benchmarks import corpora
 from benchmarks.measure import CORES, OUT, Command, in_turn, tpuprep
@@ -18,20 +19,26 @@ def _side_by_side(command: Command) -> Command:
     return ["sh", "-c", f"{first} & {second} && wait $!", *command]  # The words at the end name the corpus to warm.
 
 
-def workers() -> None:
+def _times(other: Callable[[Command], Command]) -> Iterator[tuple[str, float, float]]:
+    """Each job's seconds past start-up: with one worker, and run the other way."""
     jobs = {
         "keywords": [tpuprep("keywords", "--input", corpora.clips(count)) for count in (50_000, 100)],
         "asr": [tpuprep("asr", "--input", corpora.utterances(hours), "--features", "kaldi") for hours in (10, 0.35)],
         "translation": [translation_of(corpora.pairs(count)) for count in (1_000_000, 100)],
     }
-    ways = {
-        "one": lambda command: _alone(command, CORES[0]),
-        "two": lambda command: [*command, "--local-workers", 2],
-        "side by side": _side_by_side,
-    }
     for job, (large, little) in jobs.items():
-        commands = {f"{job}, {name}": way(large) for name, way in ways.items()}
-        costs = in_turn(commands | {f"{job} of 100, {name}": way(little) for name, way in ways.items()})
-        one, two, apart = (costs[f"{job}, {name}"].seconds - costs[f"{job} of 100, {name}"].seconds for name in ways)
-        print(f"  => {job}: two workers have {one / two:.2f} times the rate (must reach 1.7)")
-        print(f"     and two jobs side by side {2 * one / apart:.2f}", flush=True)
+        commands = {}
+        for name, command in ((job, large), (f"{job} of 100", little)):
+            commands |= {f"{name}, one": _alone(command, CORES[0]), f"{name}, two": other(command)}
+        one, two, one_start, two_start = (cost.seconds for cost in in_turn(commands).values())
+        yield job, one - one_start, two - two_start
+
+
+def workers() -> None:
+    for job, one, two in _times(lambda command: [*command, "--local-workers", 2]):
+        print(f"  => {job}: two workers have {one / two:.2f} times the rate (must reach 1.7)", flush=True)
+
+
+def ceiling() -> None:
+    for job, one, two in _times(_side_by_side):
+        print(f"  => {job}: two jobs side by side have {2 * one / two:.2f} times the rate", flush=True)
