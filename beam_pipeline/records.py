@@ -15,7 +15,7 @@ from beam_pipeline.jobs.base import Batch, Job
 from beam_pipeline.layout import Layout, Slot
 from beam_pipeline.rows import Rows, Tally, alive, in_order, kept, numbers, reject_lines
 
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 12 << 20  # Each batch costs some milliseconds of calls, whatever its size.
 _MOST_ROWS = 4096
 _LEAST_REMOTE_ROWS = 32  # A batch's clips are fetched at once.
 

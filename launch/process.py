@@ -72,4 +72,5 @@ def importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # Tracing a graph does much the same.
         gc.enable()

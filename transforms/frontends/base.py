@@ -1,12 +1,15 @@
 """What every front end has: its parameters, the count of its frames, and padding."""
 
 import dataclasses
+import math
 from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
 
 from tpuprep.errors import UsageError
+
+_LEAST_BLOCK = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,12 +87,16 @@ class Frontend:
     def framed(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         """[count, fft_length]. Past `frame_length` a row holds whatever comes next, which the window zeroes.
 
-        Rows are joined from whole steps, because `tf.signal.frame` takes longer than the FFT.
+        Rows are joined from whole blocks or steps, because `tf.signal.frame` takes longer than the FFT.
         """
         step, width = self.frame_step, self.fft_length
         pieces = -(-width // step)
         needed = (count + (pieces - 1)) * step
-        steps = tf.reshape(tf.pad(clip, [[0, tf.maximum(needed - tf.size(clip), 0)]])[:needed], [-1, step])
+        clip = tf.pad(clip, [[0, tf.maximum(needed - tf.size(clip), 0)]])[:needed]
+        if (block := math.gcd(step, width)) >= _LEAST_BLOCK:  # One copy, where slices of steps take two.
+            places = tf.range(count)[:, None] * (step // block) + tf.range(width // block)
+            return tf.reshape(tf.gather(tf.reshape(clip, [-1, block]), places), [-1, width])
+        steps = tf.reshape(clip, [-1, step])
         return tf.concat([tf.slice(steps, [n, 0], [count, min(step, width - n * step)]) for n in range(pieces)], 1)
 
     def power(self, frames: tf.Tensor, window: np.ndarray) -> tf.Tensor:
