@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from beam_pipeline import storage
+from beam_pipeline.columns import offsets_of
 from beam_pipeline.hashing import hashes, shares, string_tensor
 from beam_pipeline.jobs.base import MISFIT, Job
 from beam_pipeline.rows import Rows, Tally, alive, codes, count_by, equal, kept, numbers, reject_lines, under
@@ -174,7 +175,7 @@ def digest(rows: Rows) -> int:
         array = (array.flatten() if pa.types.is_fixed_size_list(array.type) else array).drop_null()
         total.update(column.is_null().to_numpy().tobytes())
         if pa.types.is_large_string(array.type) or pa.types.is_large_binary(array.type):
-            offsets = np.frombuffer(array.buffers()[1], np.int64)[array.offset : array.offset + len(array) + 1]
+            offsets = offsets_of(array)
             total.update(np.diff(offsets).data)
             total.update((array.buffers()[2] or b"")[offsets[0] : offsets[-1]])
         else:
