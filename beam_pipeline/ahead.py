@@ -1,5 +1,6 @@
 """More threads for a worker, so that its core has work while one waits for a file or for the GIL.
 
+On a core of its own and with local files, a worker is faster without them.
 Beam's counters miss what is counted in these threads.
 """
 
@@ -8,9 +9,15 @@ import concurrent.futures
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from beam_pipeline.machine import allowed_cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 AT_ONCE = 2
+
+
+def helps(remote: bool) -> bool:
+    return remote or len(allowed_cores()) > 1
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:

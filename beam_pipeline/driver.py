@@ -34,11 +34,12 @@ def run(settings: Settings, beam_args: Sequence[str] = ()) -> Manifest | None:
     return watched_run(settings, beam_args, Watcher())
 
 
-def watched_run(settings: Settings, beam_args: Sequence[str], watcher: Watcher) -> Manifest | None:
+def watched_run(settings: Settings, beam_args: Sequence[str], watcher: Watcher, fork: bool = False) -> Manifest | None:
+    """`fork` is for a process that is ours alone, and in which TensorFlow has not yet run anything."""
     if not (settings.input and settings.output):
         raise UsageError("A run needs --input and --output. Give both.")
     settings = plan.with_absolute_paths(settings)
-    with choose_runner(settings, beam_args, watcher) as runner:
+    with choose_runner(settings, beam_args, watcher, fork) as runner:
         job = plan.make_job(settings)
         plan.check_paths(job.settings)
         with locked(settings.output):

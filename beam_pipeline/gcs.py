@@ -17,6 +17,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from google.api_core import exceptions
 from google.cloud.storage.retry import DEFAULT_RETRY
 
+from beam_pipeline.machine import CAN_FORK
 from beam_pipeline.storage import Entry
 from tpuprep.errors import TpuprepError
 
@@ -31,6 +32,10 @@ _READ_AHEAD = 1 << 20
 def _client() -> Any:
     # An emulator wants no credentials, and looking for some that are not there takes half a minute.
     return gcsio.create_storage_client(PipelineOptions([]), use_credentials="STORAGE_EMULATOR_HOST" not in os.environ)
+
+
+if CAN_FORK:
+    os.register_at_fork(after_in_child=_client.cache_clear)  # Two processes must not share a connection.
 
 
 def _split(path: str) -> tuple[Any, str]:

@@ -1,8 +1,51 @@
-"""This machine."""
+"""This machine's cores."""
 
+import contextlib
+import math
 import os
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+# Elsewhere the system's libraries do not survive a fork, or there is none.
+CAN_FORK = sys.platform == "linux"
+_CONTROL_GROUP = Path("/sys/fs/cgroup")
+
+
+def allowed_cores() -> list[int]:
+    """The cores that this thread may run on."""
+    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
 
 
 def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process can keep busy. A container may see all its host's, and have time for two."""
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((_CONTROL_GROUP / name).read_text() for name in files).split())
+            if quota > 0:
+                return min(math.ceil(quota / period), len(allowed_cores()))
+    return len(allowed_cores())
+
+
+def shares_of_cores(count: int) -> list[list[int]]:
+    """The allowed cores, dealt out. They are used twice only if there are too few."""
+    allowed = allowed_cores()
+    return [allowed[share % len(allowed) :: count] for share in range(count)]
+
+
+@contextlib.contextmanager
+def held_to(chosen: Collection[int]) -> Iterator[None]:
+    """Keeps every thread of this process on these cores. Linux only."""
+
+    def hold(to: Collection[int]) -> None:
+        with contextlib.suppress(OSError):  # No /proc.
+            for thread in os.listdir("/proc/self/task"):
+                with contextlib.suppress(OSError):  # The thread has ended, or the core has been taken away.
+                    os.sched_setaffinity(int(thread), to)
+
+    before = allowed_cores()
+    hold(chosen)
+    try:
+        yield
+    finally:
+        hold(before)

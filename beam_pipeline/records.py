@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline import packing, storage
-from beam_pipeline.ahead import mapped_ahead
+from beam_pipeline import ahead, packing, storage
 from beam_pipeline.examples import encode
 from beam_pipeline.graph_files import is_packed
 from beam_pipeline.jobs.base import Batch, Job
@@ -42,7 +41,9 @@ class ShardContent:
     def records(self, rows: Rows) -> Iterator[list[pa.Array]]:
         """The records in batches of columns, in the order of the rows' `order`."""
         job, order = self._job, np.lexsort([numbers(rows, name) for name in ("line", "input", "order")])
-        batches = self._accounted(mapped_ahead(self._make, in_order(rows, order, self._batch_rows(rows))))
+        remote = any(storage.is_remote(str(rows[name][0])) for name in rows.schema.names if name.endswith("audio"))
+        mapped = ahead.mapped_ahead if ahead.helps(remote) else map
+        batches = self._accounted(mapped(self._make, in_order(rows, order, self._batch_rows(remote))))
         if is_packed(job, self._slot.split):
             packer = packing.Packer({name: tokenizer.pad_id for name, tokenizer in job.tokenizers.items()})
             yield from (encode(packed) for features in batches if (packed := packer.add(features)))
@@ -52,10 +53,9 @@ class ShardContent:
             for features in batches:
                 yield encode(packing.alone(features) if getattr(job.settings, "pack", False) else features)
 
-    def _batch_rows(self, rows: Rows) -> int:
+    def _batch_rows(self, remote: bool) -> int:
         outputs = self._layout.graph["graph"]["outputs"].values()
         size = _BATCH_BYTES // sum(math.prod(o["shape"]) * (4 if o["dtype"] == "float32" else 8) for o in outputs)
-        remote = any(storage.is_remote(str(rows[name][0])) for name in rows.schema.names if name.endswith("audio"))
         return min(max(size, _LEAST_REMOTE_ROWS if remote else 1), _MOST_ROWS)
 
     def _make(self, given: Rows) -> _Made:

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import tpuprep
 from beam_pipeline import storage
+from beam_pipeline.machine import CAN_FORK
 from launch import arguments, process
 from launch.summary import dry_run_summary, summary
 from launch.terminal import show
@@ -44,7 +45,9 @@ def main(argv: Sequence[str], own_process: bool = False) -> int:
         with process.importing() if own_process else contextlib.nullcontext():
             if "settings" in parsed:
                 import beam_pipeline.driver  # noqa: F401
-        return _COMMANDS.get(parsed.command, _job)(parsed)
+        if parsed.command in _COMMANDS:
+            return _COMMANDS[parsed.command](parsed)
+        return _job(parsed, fork=own_process and CAN_FORK)
     except TpuprepError as error:
         show([f"tpuprep: {error}"], sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
@@ -60,7 +63,7 @@ def main(argv: Sequence[str], own_process: bool = False) -> int:
         return 130
 
 
-def _job(parsed: argparse.Namespace) -> int:
+def _job(parsed: argparse.Namespace, fork: bool) -> int:
     from beam_pipeline.driver import watched_run
     from beam_pipeline.estimate import estimate
     from launch.progress import Progress
@@ -69,7 +72,7 @@ def _job(parsed: argparse.Namespace) -> int:
         show(dry_run_summary(estimate(parsed.settings)))
         return 0
     with contextlib.closing(Progress()) as progress:
-        manifest = watched_run(parsed.settings, parsed.beam_args, progress)
+        manifest = watched_run(parsed.settings, parsed.beam_args, progress, fork)
     output = parsed.settings.output
     show(summary(manifest, output) if manifest else [f"The dataset is ready once {output}/dataset.json exists."])
     return 0

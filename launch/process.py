@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 
 from beam_pipeline.ahead import AT_ONCE
-from beam_pipeline.machine import cores
+from beam_pipeline.machine import CAN_FORK, allowed_cores, cores
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 # Beam and Keras import these if they can, and a local run uses none of them.
@@ -37,9 +37,12 @@ def quieten() -> None:
 def tune(workers: int | None) -> None:
     """Before TensorFlow is imported. Each worker has a core, so an op has no use for threads of its own."""
     workers = workers or cores()
+    # How many batches this process works on at once.
+    batches = AT_ONCE * workers if not CAN_FORK else AT_ONCE if len(allowed_cores()) > workers else 1
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(AT_ONCE * workers))
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(batches))
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # So that the limits below hold for Arrow too.
+    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # No thread may be running at the fork.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # As tf.Transform sets it, but before Keras 3 is imported too.
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
@@ -49,8 +52,7 @@ def tune(workers: int | None) -> None:
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
         mallopt(_M_TOP_PAD, 64 << 20)
-        # With an arena for each thread, what one frees is of no use to the next; with one in all, they queue for it.
-        mallopt(_M_ARENA_MAX, workers)
+        mallopt(_M_ARENA_MAX, 1)  # With an arena for each thread, what one frees is of no use to the next.
 
 
 class _Hider(importlib.abc.MetaPathFinder):

@@ -17,7 +17,7 @@ from tpuprep.errors import UsageError
 __all__ = ["Watcher", "choose_runner"]
 
 
-def choose_runner(settings: Settings, beam_args: Sequence[str], watcher: Watcher) -> Runner:
+def choose_runner(settings: Settings, beam_args: Sequence[str], watcher: Watcher, fork: bool = False) -> Runner:
     refuse_beam_dry_run(beam_args)
     options = PipelineOptions(list(beam_args))
     try:
@@ -29,9 +29,11 @@ def choose_runner(settings: Settings, beam_args: Sequence[str], watcher: Watcher
         ) from None
     name = (options.view_as(StandardOptions).runner or "direct").lower().removesuffix("runner")
     # DirectRunner would try to download Prism, and ignores the number of workers when it cannot.
-    kind = Local if name in ("direct", "fnapi") else Dataflow if name == "dataflow" else Remote
-    if kind is not Dataflow and not settings.wait:
+    local = name in ("direct", "fnapi")
+    if name != "dataflow" and not settings.wait:
         raise UsageError("--no-wait is for Dataflow: any other run ends with this process. Leave it out.")
-    if kind is not Local and settings.local_workers:
+    if not local and settings.local_workers:
         raise UsageError("--local-workers is for local runs. Use the runner's own option, such as --num_workers.")
-    return kind(settings, list(beam_args), watcher)
+    if local:
+        return Local(settings, list(beam_args), watcher, fork)
+    return (Dataflow if name == "dataflow" else Remote)(settings, list(beam_args), watcher)

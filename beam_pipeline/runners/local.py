@@ -1,8 +1,7 @@
-"""A run on this machine, in threads: the work releases the GIL, and a process would import TensorFlow again."""
+"""A run on this machine, with workers in forked processes where that is safe, and otherwise in threads."""
 
 import collections
 import contextlib
-import logging
 import os
 import tempfile
 import threading
@@ -12,23 +11,31 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_pipeline import storage
-from beam_pipeline.machine import cores
+from beam_pipeline.machine import cores, shares_of_cores
 from beam_pipeline.runners.base import Construct, Runner, Watcher, wait_for
+from beam_pipeline.runners.dealer import Dealer, Worker
+from beam_pipeline.runners.forks import Fork
+from beam_pipeline.runners.harness import Harness
 from beam_pipeline.settings import Settings
 from beam_pipeline.workspace import Workspace, abandoned
 
 _POLL_SECONDS = 0.2
-
-# Beam warns that workers of its in-memory mode are not parallel. They are threads, without gRPC between them.
-logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_workers" not in str(record.msg))
 
 
 class Local(Runner):
     is_local = True
     progress_file: str
 
-    def __init__(self, settings: Settings, beam_args: list[str], watcher: Watcher) -> None:
+    def __init__(self, settings: Settings, beam_args: list[str], watcher: Watcher, fork: bool) -> None:
         super().__init__(settings, beam_args, watcher)
+        direct = PipelineOptions(beam_args).view_as(DirectOptions)
+        given = any(argument.startswith("--direct_num_workers") for argument in beam_args)
+        self._count = settings.local_workers or (given and direct.direct_num_workers) or cores()
+        self._workers: list[Worker] = []
+        if direct.direct_running_mode == "in_memory":  # In any other mode, Beam starts workers of its own.
+            self.callback(self._stop_workers)
+            for number, share in enumerate(shares_of_cores(self._count)):
+                self._workers.append(Harness() if not fork else Fork(share) if number else Harness(share))
         self._folder = self.enter_context(tempfile.TemporaryDirectory(prefix="tpuprep-", ignore_cleanup_errors=True))
         self.progress_file = f"{self._folder}/progress"
 
@@ -36,9 +43,8 @@ class Local(Runner):
         self, name: str, workspace: Workspace, construct: Construct, total: int | None = None, last: bool = False
     ) -> bool:
         options = PipelineOptions(self.beam_args, save_main_session=False)
-        if self.settings.local_workers or not any(a.startswith("--direct_num_workers") for a in self.beam_args):
-            options.view_as(DirectOptions).direct_num_workers = self.settings.local_workers or cores()
-        pipeline = beam.Pipeline(FnApiRunner(), options)
+        options.view_as(DirectOptions).direct_num_workers = 1 if self._workers else self._count
+        pipeline = beam.Pipeline(Dealer(self._workers) if self._workers else FnApiRunner(), options)
         construct(pipeline)
 
         storage.write(self.progress_file, b"")
@@ -49,11 +55,16 @@ class Local(Runner):
             wait_for(pipeline)
         except BaseException:
             abandoned.add(workspace.run)
+            self._stop_workers()
             raise
         finally:
             ended.set()
             follower.join()
         return True
+
+    def _stop_workers(self) -> None:
+        for worker in self._workers:
+            worker.close()
 
     def _follow(self, ended: threading.Event, total: int | None) -> None:
         counts, rest = collections.Counter[str](), ""
