@@ -5,6 +5,8 @@ import tensorflow as tf
 
 from transforms.frontends.base import Frontend
 
+_FILTERS_AT_ONCE = 16
+
 
 def hann(length: int, periodic: bool) -> np.ndarray:
     return np.hanning(length + 1)[:-1] if periodic else np.hanning(length)
@@ -26,6 +28,16 @@ def htk_mel(frontend: Frontend) -> np.ndarray:
     """[FFT bins, bands]: triangles of height 1, straight on the scale 1127 ln(1 + hz / 700)."""
     low, high = np.log1p(np.array([frontend.min_hz, frontend.max_hz]) / 700)
     return _triangles(np.log1p(_bin_hz(frontend) / 700), np.linspace(low, high, frontend.mel_bands + 2))
+
+
+def filtered(spectra: tf.Tensor, filters: np.ndarray) -> tf.Tensor:
+    """`spectra @ filters`. A filter is mostly zeros, so a few at a time are applied to just the bins they span."""
+    products = []
+    for some in np.split(filters, range(_FILTERS_AT_ONCE, filters.shape[1], _FILTERS_AT_ONCE), axis=1):
+        used = np.flatnonzero(some.any(axis=1)).tolist() or [0]
+        first, end = used[0], used[-1] + 1
+        products.append(tf.slice(spectra, [0, first], [-1, end - first]) @ some[first:end])
+    return tf.concat(products, 1)
 
 
 def dct(logs: tf.Tensor, frontend: Frontend, orthonormal: bool) -> tf.Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from transforms.frontends.base import Frontend
-from transforms.frontends.filters import hann, htk_mel
+from transforms.frontends.filters import filtered, hann, htk_mel
 
 _EMPHASIS = 0.97
 _INT16_SCALE = 32768
@@ -34,5 +34,5 @@ class Kaldi(Frontend):
         inside = (np.arange(self.fft_length) < self.frame_length).astype(np.float32)[:, None]
         offsets = (frames @ inside - _EMPHASIS * rise[:, None]) / self.frame_length
         povey = hann(self.frame_length, periodic=False) ** 0.85
-        mel = self.power(frames - offsets, povey * _INT16_SCALE) @ htk_mel(self)
+        mel = filtered(self.power(frames - offsets, povey * _INT16_SCALE), htk_mel(self))
         return tf.math.log(tf.maximum(mel, np.finfo(np.float32).eps))

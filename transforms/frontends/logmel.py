@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from transforms.frontends.base import Frontend
-from transforms.frontends.filters import hann, slaney_mel
+from transforms.frontends.filters import filtered, hann, slaney_mel
 
 
 class Logmel(Frontend):
@@ -24,7 +24,8 @@ class Logmel(Frontend):
         return frame_length
 
     def mel_power(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-        return self.power(self.framed(clip, count), hann(self.frame_length, periodic=True)) @ slaney_mel(self)
+        power = self.power(self.framed(clip, count), hann(self.frame_length, periodic=True))
+        return filtered(power, slaney_mel(self))
 
     def features(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         return tf.math.log(self.mel_power(clip, count) + 1e-6)
