@@ -152,6 +152,19 @@ def creating(path: str) -> Iterator[BinaryIO]:
         raise
 
 
+def expect(paths: Iterable[str], length: int) -> None:
+    """Has the disk fetch the starts of these local files all at once, where reading would wait for each in turn."""
+    for path in paths if hasattr(os, "posix_fadvise") else ():
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                os.posix_fadvise(descriptor, 0, length, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
+        except OSError:
+            pass  # The reader will say what is wrong.
+
+
 def let_go(file: BinaryIO) -> None:
     """Starts writing a local file to disk, and frees the page cache of what is there already.
 

@@ -57,9 +57,11 @@ def with_lengths(rows: Rows, part: SpectrogramPart, chosen: np.ndarray, thorough
 
 def decode(rows: Rows, part: SpectrogramPart, chosen: np.ndarray) -> tuple[Rows, Decoded]:
     rate, paths = part.frontend.sample_rate, rows[f"{part.prefix}audio"].to_pylist()
-    small = numbers(rows, f"{part.prefix}bytes") <= bulk.HEADER_BYTES + 2 * part.samples
-    likely = np.flatnonzero(chosen & small & ~present(rows, "start")).tolist()
-    likely = [row for row in likely if paths[row].startswith("/") and paths[row].endswith(".wav")]
+    plain_bytes = bulk.HEADER_BYTES + 2 * part.samples
+    local = [row for row in np.flatnonzero(chosen & ~present(rows, "start")).tolist() if paths[row].startswith("/")]
+    storage.expect((paths[row] for row in local), plain_bytes)
+    small = numbers(rows, f"{part.prefix}bytes") <= plain_bytes
+    likely = [row for row in local if small[row] and paths[row].endswith(".wav")]
     lengths, cut, waveforms = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool), None
     if likely:
         plain, waveforms = bulk.read_plain_wavs([paths[row] for row in likely], rate)
