@@ -1,5 +1,6 @@
 """Timing whole commands."""
 
+import contextlib
 import dataclasses
 import os
 import shutil
@@ -7,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +21,7 @@ OUT = ROOT / "out"
 RUNS = int(os.environ.get("BENCH_RUNS", 3))
 CORES = sorted(os.sched_getaffinity(0))[:2]
 PEERS = Path(__file__).parent / "peers"
+_SAMPLED_EVERY = 0.5
 _PEER_PACKAGES = ["torch==2.13.0", "lhotse", "transformers", "urllib3"]
 
 Command = Sequence[object]
@@ -33,7 +36,7 @@ class Cost:
     memory: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.cpu:.0f} s CPU, {self.memory:.2f} GB"
+        return f"{self.seconds:.1f} s, {self.cpu:.0f} s CPU" + (f", {self.memory:.2f} GB" if self.memory else "")
 
 
 def tpuprep(job: str, *arguments: object) -> Command:
@@ -62,7 +65,8 @@ def _warm(command: Command) -> None:
         subprocess.run(["xargs", "-0", "-P8", "cat"], input="\0".join(files), text=True, stdout=subprocess.DEVNULL)
 
 
-def once(command: Command) -> Cost:
+def once(command: Command, memory: bool = True) -> Cost:
+    """Watching the `memory` takes a little of a core, which a run on one core of two does not miss."""
     shutil.rmtree(OUT, ignore_errors=True)
     _warm(command)
     os.sync()  # So that no run pays for the writes of the one before it.
@@ -71,13 +75,11 @@ def once(command: Command) -> Cost:
         environment["OMP_NUM_THREADS"] = "1"  # Lhotse's workers are three times slower without.
     before, began, peak = os.times(), time.perf_counter(), 0
     with tempfile.TemporaryFile() as log:
-        process = psutil.Popen([str(word) for word in command], stdout=log, stderr=log, env=environment)
-        while True:
-            try:
-                process.wait(0.1)
-                break
-            except psutil.TimeoutExpired:
-                peak = max(peak, sum(map(_resident, [process, *process.children(recursive=True)])))
+        process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log, env=environment)
+        waiter = threading.Thread(target=process.wait)
+        waiter.start()
+        while waiter.join(_SAMPLED_EVERY) or waiter.is_alive():
+            peak = max(peak, _resident(process.pid) if memory else 0)
         seconds, after = time.perf_counter() - began, os.times()
         if process.returncode:
             log.seek(0)
@@ -86,19 +88,22 @@ def once(command: Command) -> Cost:
     return Cost(seconds, cpu, peak / 1e9)
 
 
-def _resident(process: psutil.Process) -> int:
-    try:
-        return process.memory_info().rss
-    except psutil.Error:
-        return 0
+def _resident(root: int) -> int:
+    """The bytes of a process and those below it. A page that several share is divided among them (PSS)."""
+    total = 0
+    with contextlib.suppress(psutil.Error):
+        for process in [psutil.Process(root), *psutil.Process(root).children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                total += process.memory_full_info().pss
+    return total
 
 
-def in_turn(commands: Mapping[str, Command], runs: int = RUNS) -> dict[str, Cost]:
+def in_turn(commands: Mapping[str, Command], runs: int = RUNS, memory: bool = True) -> dict[str, Cost]:
     """The median cost of each command. They take turns, so that a slow minute falls on all of them."""
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     for _ in range(runs):
         for name, command in commands.items():
-            costs[name].append(once(command))
+            costs[name].append(once(command, memory))
     medians = {}
     for name, each in costs.items():
         medians[name] = Cost(*map(statistics.median, zip(*map(dataclasses.astuple, each), strict=True)))

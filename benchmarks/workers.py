@@ -30,7 +30,7 @@ def _times(other: Callable[[Command], Command]) -> Iterator[tuple[str, float, fl
         commands = {}
         for name, command in ((job, large), (f"{job} of 100", little)):
             commands |= {f"{name}, one": _alone(command, CORES[0]), f"{name}, two": other(command)}
-        one, two, one_start, two_start = (cost.seconds for cost in in_turn(commands).values())
+        one, two, one_start, two_start = (cost.seconds for cost in in_turn(commands, memory=False).values())
         yield job, one - one_start, two - two_start
 
 
