@@ -29,8 +29,14 @@ def one_ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-def mapped_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, with the next `AT_ONCE` results in the making while one is used."""
+def mapped_ahead(function: Callable[[T], R], items: Iterable[T], remote: bool) -> Iterator[R]:
+    """`map`, with the next `AT_ONCE` results in the making while one is used, from the moment that this `helps`."""
+    items = iter(items)
+    if not helps(remote):
+        for item in items:
+            yield function(item)
+            if helps(remote):  # Another worker has finished, and left its core.
+                break
     with concurrent.futures.ThreadPoolExecutor(AT_ONCE) as makers:
         coming: collections.deque[concurrent.futures.Future[R]] = collections.deque()
         for item in items:

@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 # Elsewhere the system's libraries do not survive a fork, or there is none.
@@ -33,19 +33,9 @@ def shares_of_cores(count: int) -> list[list[int]]:
     return [allowed[share % len(allowed) :: count] for share in range(count)]
 
 
-@contextlib.contextmanager
-def held_to(chosen: Collection[int]) -> Iterator[None]:
-    """Keeps every thread of this process on these cores. Linux only."""
-
-    def hold(to: Collection[int]) -> None:
-        with contextlib.suppress(OSError):  # No /proc.
-            for thread in os.listdir("/proc/self/task"):
-                with contextlib.suppress(OSError):  # The thread has ended, or the core has been taken away.
-                    os.sched_setaffinity(int(thread), to)
-
-    before = allowed_cores()
-    hold(chosen)
-    try:
-        yield
-    finally:
-        hold(before)
+def hold(process: int, to: Collection[int]) -> None:
+    """Keeps every thread of a process on these cores. Linux only."""
+    with contextlib.suppress(OSError):  # The process has ended, or there is no /proc.
+        for thread in os.listdir(f"/proc/{process}/task"):
+            with contextlib.suppress(OSError):  # The thread has ended, or the core has been taken away.
+                os.sched_setaffinity(int(thread), to)

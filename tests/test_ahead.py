@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from beam_pipeline import ahead
 from beam_pipeline.ahead import AT_ONCE, mapped_ahead, one_ahead
 
 
@@ -14,19 +15,31 @@ def test_results_keep_their_order_when_a_later_one_is_ready_first():
         second_done.set()
         return -number
 
-    assert list(mapped_ahead(work, range(9))) == [-number for number in range(9)]
+    assert list(mapped_ahead(work, range(9), remote=True)) == [-number for number in range(9)]
 
 
 def test_only_a_few_items_are_taken_before_they_are_needed():
     taken = []
-    results = mapped_ahead(str, (taken.append(number) or number for number in range(100)))
+    results = mapped_ahead(str, (taken.append(number) or number for number in range(100)), remote=True)
     assert (next(results), next(results)) == ("0", "1")
     assert len(taken) == 2 + AT_ONCE
 
 
-@pytest.mark.parametrize("ahead", [mapped_ahead, lambda function, items: one_ahead(map(function, items))])
-def test_an_error_arrives_in_its_place(ahead):
-    results = ahead(int, ["1", "2", "three", "4"])
+def test_a_worker_on_one_core_takes_no_threads_until_it_gets_another(monkeypatch):
+    cores = [0]
+    monkeypatch.setattr(ahead, "allowed_cores", lambda: cores)
+    results = mapped_ahead(lambda number: (number, threading.get_ident()), range(6), remote=False)
+    found = [next(results), next(results)]
+    cores.append(1)
+    found += results
+    assert [(number, thread == threading.get_ident()) for number, thread in found] == [(n, n < 2) for n in range(6)]
+
+
+@pytest.mark.parametrize(
+    "parsed", [lambda texts: mapped_ahead(int, texts, remote=True), lambda texts: one_ahead(map(int, texts))]
+)
+def test_an_error_arrives_in_its_place(parsed):
+    results = parsed(["1", "2", "three", "4"])
     assert (next(results), next(results)) == (1, 2)
     with pytest.raises(ValueError, match="three"):
         next(results)

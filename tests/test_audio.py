@@ -212,12 +212,12 @@ def test_a_damaged_header_gives_samples_or_a_reason(changes, length):
 def test_the_bulk_reader_takes_only_plain_files_and_agrees_with_decode(tmp_path):
     clean = encoded(tone())
     contents = [clean, clean[:9000], b"", encoded(tone(0.3)), encoded(tone(), 8000), encoded(tone(), subtype="PCM_24")]
+    contents += [clean + b"LIST", encoded(tone(1.001)), clean[:44], clean[:20]]
     paths = [str(write(tmp_path / f"[{number}]*.wav", content)) for number, content in enumerate(contents)]
-    plain, clips = bulk.read_plain_wavs(paths, RATE)
-    assert plain.tolist() == [True, False, False, True, False, False]
+    plain, clips = bulk.read_plain_wavs([*paths, str(tmp_path / "gone.wav"), str(tmp_path)], RATE, RATE)
+    assert plain.tolist() == [True, False, False, True] + [False] * 8
     for clip, content in zip(clips.numpy(), (contents[0], contents[3]), strict=True):
         np.testing.assert_array_equal(clip, decoded(content))
-    assert not bulk.read_plain_wavs([*paths, str(tmp_path / "gone.wav")], RATE)[0].any()
 
 
 @pytest.mark.filterwarnings("ignore::scipy.io.wavfile.WavFileWarning")

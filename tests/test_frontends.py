@@ -14,6 +14,7 @@ from tests.samples import voice
 from tpuprep import UsageError
 from tpuprep.graph import ragged_clips
 from transforms.frontends import NAMES, frontend
+from transforms.frontends.filters import filtered
 from transforms.spectrogram import SpectrogramPart
 
 
@@ -107,6 +108,14 @@ def test_utterance_normalisation_uses_the_real_frames():
     plain = librosa_logmel(clip)
     assert length == len(plain) == 48
     np.testing.assert_allclose(values[0, :length], (plain - plain.mean(0)) / plain.std(0), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Empty filters")
+@pytest.mark.parametrize(("fft", "bands"), [(512, 80), (400, 7), (16, 200)])
+def test_filters_in_groups_give_the_whole_product_even_where_some_are_empty(fft, bands):
+    filters = librosa.filters.mel(sr=RATE, n_fft=fft, n_mels=bands).T
+    spectra = np.random.default_rng(0).random((5, len(filters)), np.float32)
+    np.testing.assert_allclose(filtered(tf.constant(spectra), filters), spectra @ filters, rtol=1e-5)
 
 
 def test_other_parameters_reach_the_filters():

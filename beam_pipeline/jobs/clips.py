@@ -64,7 +64,7 @@ def decode(rows: Rows, part: SpectrogramPart, chosen: np.ndarray) -> tuple[Rows,
     likely = [row for row in local if small[row] and paths[row].endswith(".wav")]
     lengths, cut, waveforms = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool), None
     if likely:
-        plain, waveforms = bulk.read_plain_wavs([paths[row] for row in likely], rate)
+        plain, waveforms = bulk.read_plain_wavs([paths[row] for row in likely], rate, part.samples)
         lengths[np.array(likely)[plain]] = np.diff(waveforms.row_splits)
 
     if waveforms is None or (chosen & (lengths == 0)).any():

@@ -1,9 +1,10 @@
 """Beam's `FnApiRunner`, with each stage's bundles dealt to whichever of our workers is free."""
 
-import concurrent.futures
-import queue
+import collections
+import contextlib
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any, Protocol
 
 from apache_beam.portability import common_urns
@@ -13,12 +14,15 @@ from apache_beam.portability.api.org.apache.beam.model.fn_execution.v1.beam_fn_a
 )
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from beam_pipeline import machine
 from beam_pipeline.runners.harness import Bundle, Elements, SideInputs
 
 _BUNDLES_FOR_A_WORKER = 16
 
 
 class Worker(Protocol):
+    pid: int
+
     def run(self, bundle: Bundle, side_inputs: SideInputs) -> Elements: ...
 
     def close(self) -> None: ...
@@ -67,30 +71,57 @@ class _Stage:
         for transform, buffer in inputs.items():
             for part, pieces in zip(parts, buffer.partition(count), strict=True):
                 part += [(transform, piece) for piece in pieces if piece]
-        parts = [part for part in parts if part]
-        return [Bundle(stage, part, len(parts) == 1) for part in parts]
+        return [Bundle(stage, part) for part in parts if part]
 
     def _run(self, bundles: list[Bundle]) -> Elements:
-        state = self._context.execution_context.state_servicer
-        free, failed = queue.LifoQueue[Worker](), threading.Event()
-        for worker in reversed(self._workers):
-            free.put(worker)
+        """The outputs, in the bundles' order. After a failure no bundle starts, and the earliest one's is raised."""
+        waiting = collections.deque(enumerate(bundles))
+        results = [Future[Elements]() for _ in bundles]
 
-        def side_input(key: bytes) -> bytes:
-            return state.get_raw(StateKey.FromString(key))[0]
+        def work(worker: Worker) -> None:
+            with contextlib.suppress(IndexError):
+                while True:
+                    number, bundle = waiting.popleft()
+                    try:
+                        results[number].set_result(worker.run(bundle, self._side_input))
+                    except BaseException as error:
+                        waiting.clear()
+                        results[number].set_exception(error)
+            places.release()
 
-        def run(bundle: Bundle) -> Elements:
-            worker = free.get()
-            try:
-                return [] if failed.is_set() else worker.run(bundle, side_input)
-            except BaseException:
-                failed.set()
-                raise
-            finally:
-                free.put(worker)
-
-        threads = concurrent.futures.ThreadPoolExecutor(len(self._workers))
+        places = _Places(self._workers)
         try:
-            return [output for outputs in threads.map(run, bundles) for output in outputs]
+            if len(bundles) >= len(self._workers):
+                places.hold()
+            for worker in self._workers[: len(bundles)]:
+                threading.Thread(target=work, args=(worker,)).start()
+            return [output for result in results for output in result.result()]
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+            waiting.clear()
+            places.release()
+
+    def _side_input(self, key: bytes) -> bytes:
+        return self._context.execution_context.state_servicer.get_raw(StateKey.FromString(key))[0]
+
+
+class _Places:
+    """Keeps each worker's process on its own cores, until one of them runs out of work.
+
+    A batch passes from Python's thread to TensorFlow's and back, and takes a sixth longer if it changes cores.
+    """
+
+    def __init__(self, workers: Sequence[Worker]) -> None:
+        self._processes, self._all = sorted({worker.pid for worker in workers}), machine.allowed_cores()
+        self._held, self._lock = False, threading.Lock()
+
+    def hold(self) -> None:
+        if len(self._processes) > 1:
+            self._held = True
+            for process, share in zip(self._processes, machine.shares_of_cores(len(self._processes)), strict=True):
+                machine.hold(process, share)
+
+    def release(self) -> None:
+        with self._lock:
+            for process in self._processes if self._held else ():
+                machine.hold(process, self._all)
+            self._held = False

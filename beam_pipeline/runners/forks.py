@@ -5,8 +5,8 @@ import multiprocessing
 import os
 import signal
 import traceback
-from collections.abc import Sequence
 from multiprocessing.connection import Connection
+from typing import cast
 
 from beam_pipeline.runners.harness import Bundle, Elements, Harness, SideInputs
 from tpuprep.errors import TpuprepError
@@ -17,12 +17,13 @@ _PR_SET_PDEATHSIG = 1
 class Fork:
     """A `Harness` in another process. Make it on the main thread, before TensorFlow has run anything."""
 
-    def __init__(self, cores: Sequence[int]) -> None:
+    def __init__(self) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.get_context("fork").Process(
-            target=_serve, args=(theirs, os.getpid(), cores), daemon=True
+            target=_serve, args=(theirs, os.getpid()), daemon=True
         )
         self._process.start()
+        self.pid = cast(int, self._process.pid)
         theirs.close()
 
     def run(self, bundle: Bundle, side_inputs: SideInputs) -> Elements:
@@ -50,12 +51,12 @@ class Fork:
         )
 
 
-def _serve(pipe: Connection, parent: int, cores: Sequence[int]) -> None:
+def _serve(pipe: Connection, parent: int) -> None:
     # An orphan would go on writing after the parent's lock on the output is gone.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent answers it.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    harness = Harness(cores)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # These reach the whole group, and the parent answers them.
+        signal.signal(stop, signal.SIG_IGN)
+    harness = Harness()
 
     def side_input(key: bytes) -> bytes:
         pipe.send(key)

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from apache_beam.portability.api.org.apache.beam.model.fn_execution.v1.beam_fn_api_pb2 import (
@@ -14,8 +15,6 @@ from apache_beam.runners.worker.bundle_processor import BundleProcessor
 from apache_beam.runners.worker.sdk_worker import GlobalCachingStateHandler
 from apache_beam.runners.worker.statecache import StateCache
 
-from beam_pipeline.machine import held_to
-
 # Encoded elements, each piece with the name of the transform that reads or wrote it.
 Elements = list[tuple[str, bytes]]
 # From a serialised `StateKey` to that side input's encoded elements.
@@ -24,37 +23,23 @@ _BUNDLE = "bundle"
 
 
 class Bundle(NamedTuple):
-    """`stage` is a serialised `ProcessBundleDescriptor`. A bundle that is `alone` in it may use every core."""
+    """`stage` is a serialised `ProcessBundleDescriptor`."""
 
     stage: bytes
     inputs: Elements
-    alone: bool
 
 
 class Harness:
-    """Runs one bundle at a time, and keeps the last one's stage ready for the next.
+    """Runs one bundle at a time, and keeps the last one's stage ready for the next."""
 
-    With `cores`, its whole process stays on those meanwhile. A batch passes from Python's thread to TensorFlow's and
-    back, and takes a sixth longer if it changes cores as it does.
-    """
-
-    def __init__(self, cores: Sequence[int] = ()) -> None:
-        self._cores, self._stage = cores, b""
+    def __init__(self) -> None:
+        self.pid, self._stage = os.getpid(), b""
         self._processor: Any = None
         self._channel = data_plane.InMemoryDataChannel()
 
     def run(self, bundle: Bundle, side_inputs: SideInputs) -> Elements:
-        with held_to(self._cores) if self._cores and not bundle.alone else contextlib.nullcontext():
-            if bundle.stage != self._stage:
-                self._set_up(bundle.stage, side_inputs)
-            return self._process(bundle)
-
-    def close(self) -> None:
-        if self._stage:
-            self._processor.shutdown()
-        self._stage = b""
-
-    def _process(self, bundle: Bundle) -> Elements:
+        if bundle.stage != self._stage:
+            self._set_up(bundle.stage, side_inputs)
         self._stage = b""  # A processor that fails is not used again.
         for transform, content in bundle.inputs:
             stream = self._channel.output_stream(_BUNDLE, transform)
@@ -67,6 +52,11 @@ class Harness:
         self._processor.reset()
         self._stage = bundle.stage
         return [(output.transform_id, output.data) for output in self._channel.input_elements(_BUNDLE, None)]
+
+    def close(self) -> None:
+        if self._stage:
+            self._processor.shutdown()
+        self._stage = b""
 
     def _set_up(self, stage: bytes, side_inputs: SideInputs) -> None:
         self.close()

@@ -11,7 +11,7 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_pipeline import storage
-from beam_pipeline.machine import cores, shares_of_cores
+from beam_pipeline.machine import cores
 from beam_pipeline.runners.base import Construct, Runner, Watcher, wait_for
 from beam_pipeline.runners.dealer import Dealer, Worker
 from beam_pipeline.runners.forks import Fork
@@ -34,8 +34,7 @@ class Local(Runner):
         self._workers: list[Worker] = []
         if direct.direct_running_mode == "in_memory":  # In any other mode, Beam starts workers of its own.
             self.callback(self._stop_workers)
-            for number, share in enumerate(shares_of_cores(self._count)):
-                self._workers.append(Harness() if not fork else Fork(share) if number else Harness(share))
+            self._workers += (Fork() if fork and number else Harness() for number in range(self._count))
         self._folder = self.enter_context(tempfile.TemporaryDirectory(prefix="tpuprep-", ignore_cleanup_errors=True))
         self.progress_file = f"{self._folder}/progress"
 

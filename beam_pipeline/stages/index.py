@@ -19,7 +19,7 @@ from beam_pipeline.rows import Rows, Tally, alive, codes, count_by, equal, kept,
 from beam_pipeline.stages import spill
 from beam_pipeline.stages.read import Read, admitted
 from beam_pipeline.stages.spill import Piece
-from beam_pipeline.stages.steps import SumTallies, shared, start, step, summed
+from beam_pipeline.stages.steps import shared, start, step, summed
 from beam_pipeline.survey import Survey
 from beam_pipeline.vocabularies import trained
 from beam_pipeline.workspace import Workspace
@@ -43,8 +43,8 @@ def index(reads: beam.PCollection, job: Job, tags: Sequence[str], workspace: Wor
     """Writes the survey. `tags` has one entry for each input."""
     sent = shared(reads.pipeline, "Job", job)
     blocks = reads | step("Admit", _admit, sent, workspace)
-    counts = blocks | step("Counts", _tally_of) | "SumCounts" >> beam.CombineGlobally(SumTallies())
-    counts = beam.pvalue.AsSingleton(counts)
+    tallies = beam.pvalue.AsIter(blocks | step("Counts", _tally_of))
+    counts = beam.pvalue.AsSingleton(start(reads.pipeline, "Admitted") | step("SumCounts", _sum, tallies))
     groups = blocks | step("Scatter", _scatter, sent, counts, workspace) | "Regroup" >> beam.GroupByKey()
     screened = groups | step("Screen", _screen, sent, counts, tags, workspace)
 
@@ -69,6 +69,10 @@ def _admit(read: Read, job: Job, workspace: Workspace) -> Iterator[Block]:
 
 def _tally_of(block: Block) -> Iterator[Tally]:
     yield block.tally
+
+
+def _sum(_: bytes, tallies: Iterable[Tally]) -> Iterator[Tally]:
+    yield summed(tallies)
 
 
 def _scatter(block: Block, job: Job, counts: Tally, workspace: Workspace) -> Iterator[tuple[str, Piece]]:

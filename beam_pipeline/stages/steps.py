@@ -64,18 +64,3 @@ def summed(tallies: Iterable[Tally]) -> Tally:
     for tally in tallies:
         total.update(tally)
     return total
-
-
-class SumTallies(beam.CombineFn):
-    def create_accumulator(self):  # type: ignore[no-untyped-def]
-        return Tally()
-
-    def add_input(self, total, tally):  # type: ignore[no-untyped-def]
-        total.update(tally)
-        return total
-
-    def merge_accumulators(self, totals):  # type: ignore[no-untyped-def]
-        return summed(totals)
-
-    def extract_output(self, total):  # type: ignore[no-untyped-def]
-        return total
