@@ -1,5 +1,6 @@
 """Timing whole commands."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import os
@@ -7,8 +8,6 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,11 +28,15 @@ Command = Sequence[object]
 
 @dataclasses.dataclass(frozen=True)
 class Cost:
-    """Seconds on the clock and of CPU, and the peak of the whole process tree's resident memory in GB."""
+    """Seconds on the clock and of CPU, and the peak of the whole process tree's resident memory in GB.
+
+    `working` is the seconds from the first line printed, which tpuprep prints once it has imported and forked.
+    """
 
     seconds: float
     cpu: float
     memory: float
+    working: float
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.cpu:.0f} s CPU" + (f", {self.memory:.2f} GB" if self.memory else "")
@@ -73,19 +76,27 @@ def once(command: Command, memory: bool = True) -> Cost:
     environment = os.environ | {"NO_GCE_CHECK": "true"}
     if "torch" in str(command[0]):
         environment["OMP_NUM_THREADS"] = "1"  # Lhotse's workers are three times slower without.
-    before, began, peak = os.times(), time.perf_counter(), 0
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log, env=environment)
-        waiter = threading.Thread(target=process.wait)
-        waiter.start()
-        while waiter.join(_SAMPLED_EVERY) or waiter.is_alive():
-            peak = max(peak, _resident(process.pid) if memory else 0)
-        seconds, after = time.perf_counter() - began, os.times()
-        if process.returncode:
-            log.seek(0)
-            raise RuntimeError(f"{command} failed:\n{log.read().decode()[-2000:]}")
+    words, before, began, peak = list(map(str, command)), os.times(), time.perf_counter(), 0
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment) as process:
+        with concurrent.futures.ThreadPoolExecutor(1) as listener:
+            heard = listener.submit(_listen, process)
+            while concurrent.futures.wait([heard], _SAMPLED_EVERY).not_done:
+                peak = max(peak, _resident(process.pid) if memory else 0)
+        spoke, ended, printed = heard.result()
+    if process.returncode:
+        raise RuntimeError(f"{command} failed:\n{printed.decode()[-2000:]}")
+    after = os.times()
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return Cost(seconds, cpu, peak / 1e9)
+    return Cost(ended - began, cpu, peak / 1e9, ended - spoke)
+
+
+def _listen(process: subprocess.Popen[bytes]) -> tuple[float, float, bytes]:
+    """When a process printed its first line, when it ended, and all that it printed."""
+    assert process.stdout
+    first, spoke = process.stdout.readline(), time.perf_counter()
+    rest = process.stdout.read()
+    process.wait()
+    return spoke, time.perf_counter(), first + rest
 
 
 def _resident(root: int) -> int:

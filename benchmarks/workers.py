@@ -1,4 +1,7 @@
-"""Two workers against one that is held to one core. Start-up is set aside by taking off a job of 100 examples."""
+"""Two workers against one that is held to one core, start-up aside.
+
+The clock starts after the imports, which vary by seconds. A job of 100 examples, timed alike, is then taken off.
+"""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -30,7 +33,8 @@ def _times(other: Callable[[Command], Command]) -> Iterator[tuple[str, float, fl
         commands = {}
         for name, command in ((job, large), (f"{job} of 100", little)):
             commands |= {f"{name}, one": _alone(command, CORES[0]), f"{name}, two": other(command)}
-        one, two, one_start, two_start = (cost.seconds for cost in in_turn(commands, memory=False).values())
+        one, two, one_start, two_start = (cost.working for cost in in_turn(commands, memory=False).values())
+        print(f"  past the imports: {one:.1f} - {one_start:.1f} s against {two:.1f} - {two_start:.1f} s")
         yield job, one - one_start, two - two_start
 
 
