@@ -12,7 +12,6 @@ from typing import NoReturn
 
 import tpuprep
 from beam_pipeline import storage
-from beam_pipeline.machine import CAN_FORK
 from launch import arguments, process
 from launch.summary import dry_run_summary, summary
 from launch.terminal import show
@@ -36,10 +35,11 @@ def entry() -> NoReturn:
 def main(argv: Sequence[str], own_process: bool = False) -> int:
     try:
         parsed = arguments.parse(argv or ["--help"])
+        fork = own_process and "settings" in parsed and process.may_fork(parsed.beam_args)
         if own_process:
             logging.basicConfig(level=logging.INFO) if parsed.verbose else process.quieten()
             if "settings" in parsed:
-                process.tune(parsed.settings.local_workers)
+                process.tune(parsed.settings.local_workers, fork)
                 if not parsed.beam_args:
                     process.hide_unused_libraries()
         with process.importing() if own_process else contextlib.nullcontext():
@@ -47,7 +47,7 @@ def main(argv: Sequence[str], own_process: bool = False) -> int:
                 import beam_pipeline.driver  # noqa: F401
         if parsed.command in _COMMANDS:
             return _COMMANDS[parsed.command](parsed)
-        return _job(parsed, fork=own_process and CAN_FORK)
+        return _job(parsed, fork)
     except TpuprepError as error:
         show([f"tpuprep: {error}"], sys.stderr)
         return 2 if isinstance(error, UsageError) else 1

@@ -8,7 +8,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from beam_pipeline.ahead import AT_ONCE
 from beam_pipeline.machine import CAN_FORK, allowed_cores, cores
@@ -34,11 +34,15 @@ def quieten() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
-def tune(workers: int | None) -> None:
+def may_fork(beam_args: Sequence[str]) -> bool:
+    return CAN_FORK and not any(argument.startswith("--direct_running_mode") for argument in beam_args)
+
+
+def tune(workers: int | None, fork: bool) -> None:
     """Before TensorFlow is imported. Each worker has a core, so an op has no use for threads of its own."""
     workers = workers or cores()
-    # How many batches this process works on at once.
-    batches = AT_ONCE * workers if not CAN_FORK else AT_ONCE if len(allowed_cores()) > workers else 1
+    here = 1 if fork else workers  # The workers in one process.
+    batches = 1 if fork and workers >= len(allowed_cores()) else AT_ONCE * here
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(batches))
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # So that the limits below hold for Arrow too.
@@ -52,7 +56,8 @@ def tune(workers: int | None) -> None:
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
         mallopt(_M_TOP_PAD, 64 << 20)
-        mallopt(_M_ARENA_MAX, 1)  # With an arena for each thread, what one frees is of no use to the next.
+        # With an arena for each thread, what one frees is of no use to the next; with one in all, they queue for it.
+        mallopt(_M_ARENA_MAX, here)
 
 
 class _Hider(importlib.abc.MetaPathFinder):

@@ -67,11 +67,8 @@ class _Stage:
         # Small bundles let the workers end together, but each bundle of a combiner sends its own counts on.
         count = len(self._workers) * (1 if combines or len(self._workers) == 1 else _BUNDLES_FOR_A_WORKER)
         stage = descriptor.SerializeToString()
-        parts: list[Elements] = [[] for _ in range(count)]
-        for transform, buffer in inputs.items():
-            for part, pieces in zip(parts, buffer.partition(count), strict=True):
-                part += [(transform, piece) for piece in pieces if piece]
-        return [Bundle(stage, part) for part in parts if part]
+        parts = ((transform, part) for transform, buffer in inputs.items() for part in buffer.partition(count))
+        return [Bundle(stage, [(transform, piece) for piece in part]) for transform, part in parts if any(part)]
 
     def _run(self, bundles: list[Bundle]) -> Elements:
         """The outputs, in the bundles' order. After a failure no bundle starts, and the earliest one's is raised."""
