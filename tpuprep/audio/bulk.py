@@ -1,4 +1,4 @@
-"""Many local files of the plainest WAV into one tensor, in a third of the time that `decode` takes for each.
+"""Many local files of the plainest WAV into one tensor, with one read and no decoder for each.
 
 The samples are those that `decode` gives; any file that is not exactly of this kind is left to it.
 """
