@@ -16,12 +16,15 @@ R = TypeVar("R")
 AT_ONCE = 2
 
 
-def helps(remote: bool) -> bool:
+def _helps(remote: bool) -> bool:
     return remote or len(allowed_cores()) > 1
 
 
-def one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Makes the next item while this one is used. No item may be None."""
+def one_ahead(items: Iterator[T], remote: bool) -> Iterator[T]:
+    """Makes the next item while this one is used, if that helps. No item may be None."""
+    if not _helps(remote):
+        yield from items
+        return
     with concurrent.futures.ThreadPoolExecutor(1) as maker:
         coming = maker.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -30,12 +33,12 @@ def one_ahead(items: Iterator[T]) -> Iterator[T]:
 
 
 def mapped_ahead(function: Callable[[T], R], items: Iterable[T], remote: bool) -> Iterator[R]:
-    """`map`, with the next `AT_ONCE` results in the making while one is used, from the moment that this `helps`."""
+    """`map`, with the next `AT_ONCE` results in the making while one is used, from the moment that this helps."""
     items = iter(items)
-    if not helps(remote):
+    if not _helps(remote):
         for item in items:
             yield function(item)
-            if helps(remote):  # Another worker has finished, and left its core.
+            if _helps(remote):  # Another worker has finished, and left its core.
                 break
     with concurrent.futures.ThreadPoolExecutor(AT_ONCE) as makers:
         coming: collections.deque[concurrent.futures.Future[R]] = collections.deque()

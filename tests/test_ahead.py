@@ -36,7 +36,8 @@ def test_a_worker_on_one_core_takes_no_threads_until_it_gets_another(monkeypatch
 
 
 @pytest.mark.parametrize(
-    "parsed", [lambda texts: mapped_ahead(int, texts, remote=True), lambda texts: one_ahead(map(int, texts))]
+    "parsed",
+    [lambda texts: mapped_ahead(int, texts, remote=True), lambda texts: one_ahead(map(int, texts), remote=True)],
 )
 def test_an_error_arrives_in_its_place(parsed):
     results = parsed(["1", "2", "three", "4"])

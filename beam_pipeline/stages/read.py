@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline import ahead, storage
+from beam_pipeline import storage
+from beam_pipeline.ahead import one_ahead
 from beam_pipeline.hashing import hashes, shares
 from beam_pipeline.jobs.base import Job
 from beam_pipeline.readers.base import Part, Reader
@@ -43,8 +44,7 @@ def _parts(number: int, readers: Sequence[Reader]) -> Iterator[tuple[str, tuple[
 
 def _read(item: tuple[int, Part], job: Job, readers: Sequence[Reader], workspace: Workspace) -> Iterator[Read]:
     reader = readers[item[0]]
-    reads = read_part(job, reader, item[1])
-    for read in ahead.one_ahead(reads) if ahead.helps(storage.is_remote(reader.source.path)) else reads:
+    for read in one_ahead(read_part(job, reader, item[1]), storage.is_remote(reader.source.path)):
         rows = read.rows
         for folder, archive in workspace.archives.items():
             rows = with_columns(rows, location=pc.replace_substring(rows["location"], folder, archive))
