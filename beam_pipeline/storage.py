@@ -130,8 +130,8 @@ def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
 
 
 @contextlib.contextmanager
-def creating(path: str) -> Iterator[BinaryIO]:
-    """A new file, which appears whole or not at all."""
+def creating(path: str, opener: Callable[[str, str], Any] = open) -> Iterator[BinaryIO]:
+    """A new file, which appears whole or not at all. `opener` is for a local one."""
     if is_remote(path):
         with _gcs().creating(path) as file:
             yield file
@@ -139,7 +139,7 @@ def creating(path: str) -> Iterator[BinaryIO]:
     os.makedirs(parent_of(path), exist_ok=True)
     partial = f"{parent_of(path)}/.{uuid.uuid4().hex}.partial"
     try:
-        with open(partial, "wb") as file:
+        with opener(partial, "wb") as file:
             yield file
         os.replace(partial, path)
     except BaseException as error:
@@ -163,15 +163,6 @@ def expect(paths: Iterable[str], length: int) -> None:
                 os.close(descriptor)
         except OSError:
             pass  # The reader will say what is wrong.
-
-
-def let_go(file: BinaryIO) -> None:
-    """Starts writing a local file to disk, and frees the page cache of what is there already.
-
-    Shards are not read again, and gigabytes of them would push the corpus out of the cache.
-    """
-    if isinstance(file, io.BufferedWriter) and hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def write(path: str, content: bytes) -> None:

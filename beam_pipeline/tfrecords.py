@@ -17,7 +17,6 @@ from beam_pipeline.columns import by_length, column, joined, lengths_of, offsets
 
 _GZIP = 16 + zlib.MAX_WBITS
 _GZIP_LEVEL = 2
-_CACHED_BYTES = 8 << 20
 _HEAD, _TAIL = 12, 4
 _SMALL_RECORD_BYTES = 4096
 
@@ -64,8 +63,6 @@ class RecordWriter:
 
     def _put(self, content: Any) -> None:
         self._file.write(content)
-        if (self._bytes + len(content)) // _CACHED_BYTES > self._bytes // _CACHED_BYTES:
-            storage.let_go(self._file)
         self._bytes += len(content)
         self._crc = google_crc32c.extend(self._crc, content)
 

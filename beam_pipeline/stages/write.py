@@ -22,6 +22,7 @@ from beam_pipeline.stages.spill import Piece
 from beam_pipeline.stages.steps import step
 from beam_pipeline.survey import Survey, tally_from_json, tally_to_json
 from beam_pipeline.tfrecords import RecordWriter
+from beam_pipeline.uncached import UncachedFile
 
 
 class Receipt(NamedTuple):
@@ -70,7 +71,7 @@ def write_shard(group: tuple[int, Iterable[Piece]], build: Build, layout: Layout
     content = ShardContent(build.job, layout, slot, graph.transform_fn, build.workspace.report)
     # Each attempt has its own file, so that two at once cannot mix, and the receipt names the one that counts.
     name = f"shards/{group[0]}-{uuid.uuid4().hex}"
-    with storage.creating(f"{build.folder}/{name}") as file:
+    with storage.creating(f"{build.folder}/{name}", UncachedFile) as file:
         writer = RecordWriter(file, build.job.settings.compression)
         for records in content.records(spill.load(group[1])):
             writer.write(records)
