@@ -1,6 +1,6 @@
-"""More threads for a worker, so that its core has work while one waits for a file or for the GIL.
+"""Working ahead, so that a worker's core has work while it waits for a file or for the GIL.
 
-On a core of its own and with local files, a worker is faster without them.
+On a core of its own and with local files, a worker is faster without more threads.
 Beam's counters miss what is counted in these threads.
 """
 
@@ -18,6 +18,16 @@ AT_ONCE = 2
 
 def _helps(remote: bool) -> bool:
     return remote or len(allowed_cores()) > 1
+
+
+def announced(items: Iterable[T], announce: Callable[[T], None]) -> Iterator[T]:
+    """The items, each announced while the one before it is still to be used. That takes no thread."""
+    waiting: list[T] = []
+    for item in items:
+        announce(item)
+        yield from waiting
+        waiting = [item]
+    yield from waiting
 
 
 def one_ahead(items: Iterator[T], remote: bool) -> Iterator[T]:

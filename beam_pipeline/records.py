@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline import packing, storage
-from beam_pipeline.ahead import mapped_ahead
+from beam_pipeline.ahead import announced, mapped_ahead
 from beam_pipeline.examples import encode
 from beam_pipeline.graph_files import is_packed
 from beam_pipeline.jobs.base import Batch, Job
@@ -43,7 +43,8 @@ class ShardContent:
         """The records in batches of columns, in the order of the rows' `order`."""
         job, order = self._job, np.lexsort([numbers(rows, name) for name in ("line", "input", "order")])
         remote = any(storage.is_remote(str(rows[name][0])) for name in rows.schema.names if name.endswith("audio"))
-        batches = self._accounted(mapped_ahead(self._make, in_order(rows, order, self._batch_rows(remote)), remote))
+        given = announced(in_order(rows, order, self._batch_rows(remote)), lambda some: job.expect(some, alive(some)))
+        batches = self._accounted(mapped_ahead(self._make, given, remote))
         if is_packed(job, self._slot.split):
             packer = packing.Packer({name: tokenizer.pad_id for name, tokenizer in job.tokenizers.items()})
             yield from (encode(packed) for features in batches if (packed := packer.add(features)))

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from beam_pipeline import ahead
-from beam_pipeline.ahead import AT_ONCE, mapped_ahead, one_ahead
+from beam_pipeline.ahead import AT_ONCE, announced, mapped_ahead, one_ahead
 
 
 def test_results_keep_their_order_when_a_later_one_is_ready_first():
@@ -33,6 +33,14 @@ def test_a_worker_on_one_core_takes_no_threads_until_it_gets_another(monkeypatch
     cores.append(1)
     found += results
     assert [(number, thread == threading.get_ident()) for number, thread in found] == [(n, n < 2) for n in range(6)]
+
+
+@pytest.mark.parametrize("items, wanted", [("", ""), ("a", "Aa"), ("abc", "ABaCbc")])
+def test_an_item_is_announced_one_turn_before_its_use(items, wanted):
+    events = []
+    for item in announced(items, lambda item: events.append(item.upper())):
+        events.append(item)
+    assert "".join(events) == wanted
 
 
 @pytest.mark.parametrize(

@@ -220,6 +220,14 @@ def test_the_bulk_reader_takes_only_plain_files_and_agrees_with_decode(tmp_path)
         np.testing.assert_array_equal(clip, decoded(content))
 
 
+@given(st.lists(st.integers(0, 3000), max_size=5))
+def test_joined_clips_are_aligned_for_tensorflow_and_outlive_their_arrays(lengths):
+    clips = bulk.joined([np.arange(length, dtype=np.float32) for length in lengths])
+    bulk.joined([np.full(length, -1, np.float32) for length in lengths])  # Would take the memory, were it freed.
+    assert (clips + 1).to_list() == [list(range(1, length + 1)) for length in lengths]
+    assert not sum(lengths) or np.asarray(clips.values).ctypes.data % 64 == 0
+
+
 @pytest.mark.filterwarnings("ignore::scipy.io.wavfile.WavFileWarning")
 def test_every_real_format_matches_an_independent_decoder(corpora):
     paths = [path for path in (corpora / "audio_formats").rglob("*") if path.suffix not in ("", ".txt")]

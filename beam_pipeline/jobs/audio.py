@@ -129,11 +129,16 @@ class AudioJob(Job):
     def parts(self) -> list[Part]:
         return [track.part for track in self.tracks]
 
+    def expect(self, rows: Rows, chosen: np.ndarray) -> None:
+        for track in self.tracks:
+            clips.expect(rows, track.part, chosen)
+
     def clips_for_analysis(self, rows: Rows) -> dict[str, pa.Array]:
         """A row's clips where it is a usable training example, and otherwise no samples, which add no frames."""
         if not any(track.part.analysed() for track in self.tracks):
             return {}
         train = equal(rows, "split", TRAIN)
+        self.expect(rows, train)
         rows, decoded = self._decode(rows, train)
         usable, columns = train & alive(rows), {}
         for track, found in zip(self.tracks, decoded, strict=True):

@@ -131,6 +131,9 @@ class Job:
         """The analysed inputs of the graph for these kept rows, as list columns. Only `train` reaches a statistic."""
         return {}
 
+    def expect(self, rows: Rows, chosen: np.ndarray) -> None:
+        """Notice that the files of the chosen rows will soon be read."""
+
     def for_graph(self, rows: Rows) -> Batch:
         raise NotImplementedError
 

@@ -11,7 +11,6 @@ from beam_pipeline.rows import Rows, alive, numbers, present, reject, reject_eac
 from tpuprep import audio
 from tpuprep.audio import bulk
 from tpuprep.errors import TpuprepError
-from tpuprep.graph import ragged_clips
 from tpuprep.manifest import STAGING
 from transforms.spectrogram import SpectrogramPart
 
@@ -55,13 +54,16 @@ def with_lengths(rows: Rows, part: SpectrogramPart, chosen: np.ndarray, thorough
     return with_columns(rows, **{f"{part.prefix}samples": [lengths.get(row) for row in range(len(rows))]})
 
 
+def expect(rows: Rows, part: SpectrogramPart, chosen: np.ndarray) -> None:
+    """Has the disk start on the chosen rows' clips."""
+    paths = rows[f"{part.prefix}audio"].to_pylist()
+    storage.expect((paths[row] for row in _local_files(rows, paths, chosen)), _plain_bytes(part))
+
+
 def decode(rows: Rows, part: SpectrogramPart, chosen: np.ndarray) -> tuple[Rows, Decoded]:
     rate, paths = part.frontend.sample_rate, rows[f"{part.prefix}audio"].to_pylist()
-    plain_bytes = bulk.HEADER_BYTES + 2 * part.samples
-    local = [row for row in np.flatnonzero(chosen & ~present(rows, "start")).tolist() if paths[row].startswith("/")]
-    storage.expect((paths[row] for row in local), plain_bytes)
-    small = numbers(rows, f"{part.prefix}bytes") <= plain_bytes
-    likely = [row for row in local if small[row] and paths[row].endswith(".wav")]
+    small = numbers(rows, f"{part.prefix}bytes") <= _plain_bytes(part)
+    likely = [row for row in _local_files(rows, paths, chosen & small) if paths[row].endswith(".wav")]
     lengths, cut, waveforms = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool), None
     if likely:
         plain, waveforms = bulk.read_plain_wavs([paths[row] for row in likely], rate, part.samples)
@@ -81,7 +83,7 @@ def decode(rows: Rows, part: SpectrogramPart, chosen: np.ndarray) -> tuple[Rows,
             }
         for row, clip in clips.items():
             lengths[row], cut[row] = len(clip.samples), clip.cut
-        waveforms = ragged_clips([clips[row].samples for row in sorted(clips)])
+        waveforms = bulk.joined([clips[row].samples for row in sorted(clips)])
 
     probed = present(rows, f"{part.prefix}samples") & (lengths > 0)
     changed = probed & (cut | (lengths != numbers(rows, f"{part.prefix}samples")))
@@ -89,6 +91,15 @@ def decode(rows: Rows, part: SpectrogramPart, chosen: np.ndarray) -> tuple[Rows,
     for row in np.flatnonzero(changed | (present(rows, "window") & chosen & (lengths == 0))).tolist():
         raise TpuprepError(f"{paths[row]} changed during the run. Repeat the command when the corpus is at rest.")
     return rows, Decoded(lengths, cut, waveforms)
+
+
+def _local_files(rows: Rows, paths: list[str], chosen: np.ndarray) -> list[int]:
+    """The chosen rows whose clips start where a local file does."""
+    return [row for row in np.flatnonzero(chosen & ~present(rows, "start")).tolist() if paths[row].startswith("/")]
+
+
+def _plain_bytes(part: SpectrogramPart) -> int:
+    return bulk.HEADER_BYTES + 2 * part.samples
 
 
 def _visit(

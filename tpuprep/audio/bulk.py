@@ -1,7 +1,4 @@
-"""Many local files of the plainest WAV into one tensor, with one read and no decoder for each.
-
-The samples are those that `decode` gives; any file that is not exactly of this kind is left to it.
-"""
+"""Many clips into one tensor, for the pipeline. The tensor takes the samples where they lie, without a copy."""
 
 import os
 import struct
@@ -12,14 +9,23 @@ import tensorflow as tf
 
 HEADER_BYTES = 44
 _SCALE = np.float32(2.0**-15)
+_ALIGNMENT = 64  # TensorFlow's ops assume it, and `from_dlpack` does not check.
+
+
+def joined(clips: Sequence[np.ndarray]) -> tf.RaggedTensor:
+    splits = np.cumsum([0, *map(len, clips)]).tolist()
+    return _tensor(np.concatenate([np.zeros(0, np.float32), *clips], out=_room(splits[-1])), splits)
 
 
 def read_plain_wavs(paths: Sequence[str], rate: int, most: int) -> tuple[np.ndarray, tf.RaggedTensor]:
-    """Which files are whole 16-bit mono WAVs at this rate, of just `most` samples or fewer, and their samples."""
+    """Which files are whole 16-bit mono WAVs at this rate, of just `most` samples or fewer, and their samples.
+
+    That takes one read and no decoder. The samples are those that `decode` gives, and any other file is left to it.
+    """
     layout = b"WAVEfmt " + struct.pack("<IHHIIHH", 16, 1, 1, rate, 2 * rate, 2, 16) + b"data"
     content = bytearray(HEADER_BYTES + 2 * most + 1)  # The last byte shows a file that is longer.
     integers = np.frombuffer(content, "<i2", most, HEADER_BYTES)
-    samples = np.empty(len(paths) * most, np.float32)
+    samples = _room(len(paths) * most)
     plain, splits = np.zeros(len(paths), bool), [0]
     for number, path in enumerate(paths):
         size = _read_into(content, path) - HEADER_BYTES
@@ -28,7 +34,17 @@ def read_plain_wavs(paths: Sequence[str], rate: int, most: int) -> tuple[np.ndar
             splits.append(splits[-1] + size // 2)
             np.multiply(integers[: size // 2], _SCALE, out=samples[splits[-2] : splits[-1]])
             plain[number] = True
-    return plain, tf.RaggedTensor.from_row_splits(samples[: splits[-1]], np.array(splits, np.int64), validate=False)
+    return plain, _tensor(samples, splits)
+
+
+def _room(count: int) -> np.ndarray:
+    spare = np.empty(4 * count + _ALIGNMENT, np.uint8)
+    return np.frombuffer(spare, np.float32, count, -spare.ctypes.data % _ALIGNMENT)
+
+
+def _tensor(room: np.ndarray, splits: list[int]) -> tf.RaggedTensor:
+    values = tf.experimental.dlpack.from_dlpack(room[: splits[-1]].__dlpack__())
+    return tf.RaggedTensor.from_row_splits(values, np.array(splits, np.int64), validate=False)
 
 
 def _read_into(content: bytearray, path: str) -> int:
