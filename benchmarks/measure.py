@@ -31,15 +31,18 @@ class Cost:
     """Seconds on the clock and of CPU, and the peak of the whole process tree's resident memory in GB.
 
     `working` is the seconds from the first line printed, which tpuprep prints once it has imported and forked.
+    `stolen` is the seconds for which the host of a virtual machine kept a busy core waiting.
     """
 
     seconds: float
     cpu: float
     memory: float
     working: float
+    stolen: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.cpu:.0f} s CPU" + (f", {self.memory:.2f} GB" if self.memory else "")
+        memory = f", {self.memory:.2f} GB" if self.memory else ""
+        return f"{self.seconds:.1f} s, {self.cpu:.0f} s CPU{memory}, {self.stolen:.1f} s stolen"
 
 
 def tpuprep(job: str, *arguments: object) -> Command:
@@ -76,6 +79,7 @@ def once(command: Command, memory: bool = True) -> Cost:
     environment = os.environ | {"NO_GCE_CHECK": "true"}
     if "torch" in str(command[0]):
         environment["OMP_NUM_THREADS"] = "1"  # Lhotse's workers are three times slower without.
+    stolen = psutil.cpu_times().steal
     words, before, began, peak = list(map(str, command)), os.times(), time.perf_counter(), 0
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment) as process:
         with concurrent.futures.ThreadPoolExecutor(1) as listener:
@@ -87,7 +91,7 @@ def once(command: Command, memory: bool = True) -> Cost:
         raise RuntimeError(f"{command} failed:\n{printed.decode()[-2000:]}")
     after = os.times()
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return Cost(ended - began, cpu, peak / 1e9, ended - spoke)
+    return Cost(ended - began, cpu, peak / 1e9, ended - spoke, psutil.cpu_times().steal - stolen)
 
 
 def _listen(process: subprocess.Popen[bytes]) -> tuple[float, float, bytes]:
