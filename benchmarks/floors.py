@@ -1,6 +1,5 @@
 """The parts of each job that nothing can avoid, each alone on one core in CPU time, and what they add up to."""
 
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import soundfile
 
+from beam_pipeline.uncached import UncachedFile
 from benchmarks import corpora
 from benchmarks.measure import in_turn
 from benchmarks.speed import SPEECH_COMMANDS
@@ -33,8 +33,9 @@ def _audio() -> dict[str, float]:
     wavs = sorted(corpora.clips(2000).rglob("*.wav"))
     flacs = {path: soundfile.info(path).frames for path in corpora.utterances(1).rglob("*.flac")}
 
-    def decode() -> list[int]:
-        return [len(read_whole(path.read_bytes(), frames, 1)) for path, frames in flacs.items()]
+    def decode() -> None:
+        for path, frames in flacs.items():
+            assert read_whole(path.read_bytes(), frames, 1) is not None
 
     def fft(frames: int, points: int) -> float:
         signal = tf.random.normal([8 * frames, points])
@@ -75,18 +76,17 @@ def _text() -> dict[str, float]:
 
 
 def _write(block: bytes = np.random.default_rng(0).bytes(4_000_000)) -> None:
-    with open(corpora.ROOT / "floor", "wb") as file:
+    with UncachedFile(str(corpora.ROOT / "floor"), "wb") as file:
         for _ in range(250):
             file.write(block)
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     (corpora.ROOT / "floor").unlink()
 
 
 def floors() -> None:
-    imports = "from launch import process; process.tune(2); process.hide_unused_libraries(); import gc, os"
+    imports = "from launch import process; process.tune(2, fork=True); process.hide_unused_libraries(); import gc, os"
     imports += "; gc.disable(); import tensorflow_transform.beam; os._exit(0)"
     start = in_turn({"import, at its quickest": [sys.executable, "-c", imports]}).popitem()[1].seconds
-    tune(1)
+    tune(1, fork=True)
     unit, byte = _audio() | _text(), _cost("write", 1000, "MB", _write) / 1e6
     utterances = [soundfile.info(path).frames for path in corpora.utterances(10).rglob("*.flac")]
     frames = len(utterances) * (max(utterances) - 240) // 160

@@ -30,7 +30,7 @@ def _times(other: Callable[[Command], Command]) -> Iterator[tuple[str, float, fl
         "translation": [translation_of(corpora.pairs(count)) for count in (1_000_000, 100)],
     }
     for job, (large, little) in jobs.items():
-        commands = {}
+        commands: dict[str, Command] = {}
         for name, command in ((job, large), (f"{job} of 100", little)):
             commands |= {f"{name}, one": _alone(command, CORES[0]), f"{name}, two": other(command)}
         one, two, one_start, two_start = (cost.working for cost in in_turn(commands, memory=False).values())
