@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.corpora import ROOT
 
-OUT = ROOT / "out"
+OUT = Path(os.environ.get("BENCH_OUT", ROOT)) / "tpuprep-bench-out"  # Removed before every run.
 RUNS = int(os.environ.get("BENCH_RUNS", 3))
 CORES = sorted(os.sched_getaffinity(0))[:2]
 PEERS = Path(__file__).parent / "peers"
