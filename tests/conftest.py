@@ -25,7 +25,7 @@ def corpora():
     folder = Path(os.environ.get("TPUPREP_TEST_DATA", REPOSITORY.parent / "shared/data"))
     if not folder.is_dir():
         reason = f"the real corpora are not in {folder}; set TPUPREP_TEST_DATA"
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+        (pytest.fail if "TPUPREP_TEST_DATA" in os.environ else pytest.skip)(reason)
     return folder
 
 
