@@ -14,6 +14,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from tpuprep.memory import aligned
+
 BLOCK_BYTES = 4 << 20
 _BLOCKS_IN_FLIGHT = 4
 _ALIGNMENT = 4096
@@ -67,5 +69,4 @@ class UncachedFile:
 
 
 def _new_block() -> np.ndarray:
-    spare = np.empty(BLOCK_BYTES + _ALIGNMENT, np.uint8)
-    return np.frombuffer(spare, np.uint8, BLOCK_BYTES, -spare.ctypes.data % _ALIGNMENT)
+    return aligned(BLOCK_BYTES, _ALIGNMENT)
