@@ -31,7 +31,6 @@ setup(
         "av>=18",
         "google-crc32c>=1.7",
         "jinja2>=3.1",
-        "miniaudio>=1.73,<2",
         "ml-dtypes<0.7",  # TensorFlow's own need. Importing 0.7 takes over a hundred times as long as 0.6.
         "numpy>=2",
         "pyarrow>=20",

@@ -28,14 +28,12 @@ def _cost(name: str, count: int, unit: str, work: Callable[[], object]) -> float
 def _audio() -> dict[str, float]:
     import tensorflow as tf
 
-    from tpuprep.audio.flac import read_whole
-
     wavs = sorted(corpora.clips(2000).rglob("*.wav"))
     flacs = {path: soundfile.info(path).frames for path in corpora.utterances(1).rglob("*.flac")}
 
     def decode() -> None:
         for path, frames in flacs.items():
-            assert read_whole(path.read_bytes(), frames, 1) is not None
+            assert len(soundfile.read(path, dtype="float32")[0]) == frames
 
     def fft(frames: int, points: int) -> float:
         signal = tf.random.normal([8 * frames, points])

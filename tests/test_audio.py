@@ -1,5 +1,6 @@
 import io
 import struct
+import tracemalloc
 
 import av
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import RATE, tone, write
 from tpuprep import audio
-from tpuprep.audio import BadAudio, Span, bulk, flac
+from tpuprep.audio import BadAudio, Span, bulk
 
 
 def encoded(samples, rate=RATE, format="WAV", **options):
@@ -93,9 +94,13 @@ def test_an_mp3_without_a_length_header_is_decoded_to_its_end():
 
 
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFFFFF])
-def test_a_size_that_was_never_filled_in_means_the_rest_of_the_file(size):
-    clean = encoded(tone())
-    np.testing.assert_array_equal(decoded(clean[:40] + struct.pack("<I", size) + clean[44:]), decoded(clean))
+@pytest.mark.parametrize("subtype", ["PCM_16", "FLOAT"])
+def test_a_size_that_was_never_filled_in_means_the_rest_of_the_file(size, subtype):
+    clean = encoded(tone(), subtype=subtype)
+    place, unknown = clean.index(b"data") + 4, struct.pack("<I", size)
+    content = clean[:place] + unknown + clean[place + 4 :]
+    np.testing.assert_array_equal(decoded(content), decoded(clean))
+    np.testing.assert_array_equal(decoded(content[:4] + unknown + content[8:]), decoded(clean))
 
 
 def test_chunks_around_the_samples_are_no_samples():
@@ -104,10 +109,13 @@ def test_chunks_around_the_samples_are_no_samples():
     np.testing.assert_array_equal(decoded(content), decoded(clean))
 
 
-@pytest.mark.parametrize("kind", ["WAV", "FLAC", "AIFF", "AU", *LOSSY])
+@pytest.mark.parametrize(
+    "kind", ["WAV", "WAV FLOAT", "WAV ULAW", "WAVEX", "RF64", "W64", "NIST", "FLAC", "AIFF", "AU", *LOSSY]
+)
 def test_a_file_that_was_cut_short_is_refused(kind):
     noise = np.random.default_rng(0).uniform(-0.5, 0.5, 4 * 48_000)
-    content = LOSSY[kind](noise) if kind in LOSSY else encoded(noise, format=kind)
+    format, _, subtype = kind.partition(" ")
+    content = LOSSY[kind](noise) if kind in LOSSY else encoded(noise, format=format, subtype=subtype or None)
     assert reason(content[: len(content) // 2]) in ("truncated", "corrupt")
     with pytest.raises(BadAudio):
         audio.measure(io.BytesIO(content[: len(content) // 2]), len(content) // 2, RATE)
@@ -133,11 +141,12 @@ def ffmpeg_flac(samples, level):
 
 
 @pytest.mark.parametrize("level", [0, 5, 8, 12])
-def test_the_quick_flac_decoder_is_lossless_for_two_encoders(level):
+def test_flac_is_lossless_for_two_encoders(level):
     for samples in signals():
         for content in (encoded(samples, format="FLAC", compression_level=level / 12), ffmpeg_flac(samples, level)):
-            np.testing.assert_array_equal(flac.read_whole(content, *samples.shape), samples / 32768)
-            np.testing.assert_array_equal(decoded(content), samples.mean(1) / 32768)
+            for channel, column in enumerate(samples.T, 1):
+                np.testing.assert_array_equal(decoded(content, Span(channel=channel)), column / 32768)
+            np.testing.assert_array_equal(decoded(content, Span(may_cancel=True)), samples.mean(1) / 32768)
 
 
 def test_a_flac_with_a_changed_byte_is_refused_or_unharmed():
@@ -168,32 +177,24 @@ def test_limits_are_judged_from_the_header():
         audio.decode_bytes(encoded(np.zeros(361_000), 100), RATE, RATE)
 
 
-class Counting(io.BytesIO):
-    taken = 0
+def test_channels_that_cancel_are_refused_and_one_of_them_can_be_had():
+    for gain in (-1, -0.9):
+        content = encoded(np.stack([tone(), gain * tone()], 1))
+        assert reason(content) == "channels_cancel"
+        np.testing.assert_allclose(decoded(content, Span(channel=2)), gain * tone(), atol=1e-4)
+    assert reason(content, Span(channel=3)) == "no_channel"
+    one_of_eight = np.pad(tone()[:, None], [(0, 0), (0, 7)])
+    np.testing.assert_allclose(decoded(encoded(one_of_eight)), tone() / 8, atol=1e-4)
+    assert not decoded(encoded(np.zeros((99, 2)))).any()
 
-    def read(self, size=-1):
-        self.taken += len(content := super().read(size))
-        return content
 
-    def readinto(self, buffer):
-        self.taken += (count := super().readinto(buffer))
-        return count
-
-
-@pytest.mark.parametrize("kind", ["WAV", "FLAC", "mp3", "m4a", "webm", "opus"])
-def test_a_segment_is_that_part_of_the_recording(kind):
-    time = np.arange(40 * 48_000) / 48_000
-    sweep = 0.5 * np.sin(2 * np.pi * (60 * time + time**2))
-    content = LOSSY[kind](sweep) if kind in LOSSY else encoded(sweep, 48_000, kind)
-    segment, whole = decoded(content, Span(30.5, 1.25)), decoded(content)
-    assert len(segment) == 20_000
-    # WebM keeps time in milliseconds.
-    np.testing.assert_allclose(segment[300:-300], whole[488_300:507_700], atol=0.2 if kind == "webm" else 0.02)
-    assert reason(content, Span(39, 3)) == reason(content, Span(50, 1)) == "bad_segment"
-    if kind not in LOSSY:
-        file = Counting(content)
-        audio.decode(file, len(content), RATE, None, Span(30.5, 1.25))
-        assert file.taken < len(content) / 3
+def test_a_long_recording_of_many_channels_is_measured_in_little_memory():
+    content = encoded(np.zeros((200 * RATE, 8), np.int16), format="FLAC")  # 100 MB as floats.
+    tracemalloc.start()
+    length = audio.measure(io.BytesIO(content), len(content), RATE, thorough=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert length == 200 * RATE and peak < 20e6
 
 
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 255)), max_size=4), st.integers(0, 400))

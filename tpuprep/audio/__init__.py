@@ -1,6 +1,7 @@
 """Audio files to mono float32 samples, the same way in the pipeline and at serving time.
 
-A file is recognised by its content. Every decoder is a wheel: libsndfile, miniaudio, FFmpeg (PyAV) and soxr.
+A file is recognised by its content, and decoded by libsndfile or FFmpeg (PyAV); soxr converts the rate.
+A segment is the same slice of what the whole file gives, whatever the format and the rate.
 """
 
 import contextlib
@@ -11,26 +12,36 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from tpuprep.audio.channels import mono
 from tpuprep.audio.containers import container
-from tpuprep.audio.decoder import BadAudio, Decoder
+from tpuprep.audio.decoder import BadAudio, Decoder, SeekPointCache
 from tpuprep.audio.wav import open_wav
 from tpuprep.errors import size_text
 
-__all__ = ["BadAudio", "Clip", "Span", "container", "decode", "decode_bytes", "measure"]
+__all__ = ["BadAudio", "Clip", "Span", "container", "decode", "decode_bytes", "header", "measure"]
 
 MOST_BYTES = 2 << 30
 MOST_SECONDS = 3600
+OVERSHOOT_SECONDS = 0.5  # How far past its recording a segment may claim to end; Kaldi allows the same.
+ROUNDING_SECONDS = 0.02  # A stated duration this near the file's own means the whole file.
 _RATES = range(100, 768_001)
 _LOUDEST = 1e9  # Past this a power spectrum overflows float32.
-_OVERSHOOT_SECONDS = 0.5  # How far past its recording a segment may claim to end; Kaldi allows the same.
-_ROUNDING_SECONDS = 0.02  # A stated duration this near the file's own means the whole file.
+_FILTER_SECONDS = 0.2  # The resampler's filter looks to both sides, so this much more is read around a clip.
 
 
 class Span(NamedTuple):
-    """A part of a recording, in seconds. No duration means to its end."""
+    """The part of a recording that is wanted.
+
+    Attributes:
+        start, duration: In seconds. No duration means to the end.
+        channel: Counted from 1. None means the average of all.
+        may_cancel: Whether that average may be silence, as in one window of a recording that has passed as a whole.
+    """
 
     start: float = 0.0
     duration: float | None = None
+    channel: int | None = None
+    may_cancel: bool = False
 
 
 class Clip(NamedTuple):
@@ -40,47 +51,79 @@ class Clip(NamedTuple):
     cut: bool
 
 
+class _Range(NamedTuple):
+    """The frames to read for a span, and how many of the samples that they give lie before it."""
+
+    start: int
+    count: int
+    lead: int
+
+
 WHOLE = Span()
 
 
-def decode(file: BinaryIO, size: int, rate: int, most: int | None = None, span: Span = WHOLE) -> Clip:
-    """Up to `most` samples at `rate`, with the channels averaged. Raises `BadAudio`."""
-    with _opened(file, size, span) as decoder:
-        # The resampler's filter looks ahead, so a trimmed clip is read a little past its end.
-        margin = 1 if decoder.rate == rate else decoder.rate // 5
-        wanted = None if most is None else math.ceil(most * decoder.rate / rate) + margin
-        samples = _read(decoder, span, wanted)
+def decode(
+    file: BinaryIO,
+    size: int,
+    rate: int,
+    most: int | None = None,
+    span: Span = WHOLE,
+    seek_points: SeekPointCache | None = None,
+) -> Clip:
+    """Up to `most` samples at `rate`. Raises `BadAudio`.
+
+    Without `seek_points`, a segment of an MP3, M4A or WebM is reached by decoding all that comes before it.
+    """
+    with _opened(file, size, span, seek_points) as decoder:
+        wanted = _range(decoder, rate, span, most)
+        blocks = list(_checked_blocks(decoder, wanted, span))
+        samples = blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros(0, np.float32), *blocks])
+        length = _length(span, rate, _total(decoder, rate, wanted, len(samples)))
+        if most is None and length == math.inf:
+            raise _too_long()
+        kept = int(length if most is None else min(length, most))
         if decoder.rate != rate:
             import soxr
 
-            length = _resampled(len(samples), decoder.rate, rate)
-            samples = soxr.resample(samples, decoder.rate, rate, "HQ")[:length]
-            samples = np.pad(samples, (0, length - len(samples)))
-    return Clip(samples[:most], most is not None and len(samples) > most)
+            samples = soxr.resample(samples, decoder.rate, rate, "HQ")[wanted.lead : wanted.lead + kept]
+            samples = np.pad(samples, (0, kept - len(samples)))
+    return Clip(samples[:kept], length > kept)
 
 
-def decode_bytes(content: bytes, rate: int, most: int | None = None) -> Clip:
-    return decode(io.BytesIO(content), len(content), rate, most)
+def decode_bytes(content: bytes, rate: int, most: int | None = None, channel: int | None = None) -> Clip:
+    return decode(io.BytesIO(content), len(content), rate, most, Span(channel=channel))
 
 
-def measure(file: BinaryIO, size: int, rate: int, span: Span = WHOLE, thorough: bool = False) -> int:
+def measure(
+    file: BinaryIO,
+    size: int,
+    rate: int,
+    span: Span = WHOLE,
+    thorough: bool = False,
+    seek_points: SeekPointCache | None = None,
+) -> int:
     """The number of samples that `decode` gives. Decodes only if `thorough`, or if the header cannot be trusted."""
-    with _opened(file, size, span) as decoder:
+    with _opened(file, size, span, seek_points) as decoder:
+        wanted = _range(decoder, rate, span, None)
         if thorough or decoder.frames is None or not decoder.trusted:
-            frames = len(_read(decoder, span, None))
+            found = sum(map(len, _checked_blocks(decoder, wanted, span)))
         else:
-            start, most = _bounds(decoder, span)
-            frames = _kept(decoder, span, max(min(decoder.frames - start, most), 0))
-            decoder.read(start + frames - 1, 1)  # A file that was cut short fails here.
-        return _resampled(frames, decoder.rate, rate)
+            found = min(wanted.count, decoder.frames - wanted.start)
+            if found > 0:  # A file that was cut short, or that lacks the channel, fails on its last frame.
+                list(mono(decoder.blocks(wanted.start + found - 1, 1), span.channel, may_cancel=True))
+        if (length := _length(span, rate, _total(decoder, rate, wanted, found))) == math.inf:
+            raise _too_long()
+        return int(length)
 
 
-def _resampled(frames: int, source_rate: int, rate: int) -> int:
-    return max((2 * frames * rate + source_rate) // (2 * source_rate), 1)
+def header(file: BinaryIO, size: int) -> tuple[int, float | None]:
+    """A recording's own rate, and its length in seconds where the header gives that exactly."""
+    with _opened(file, size, Span(duration=0), None) as decoder:
+        return decoder.rate, None if decoder.frames is None else decoder.frames / decoder.rate
 
 
 @contextlib.contextmanager
-def _opened(file: BinaryIO, size: int, span: Span) -> Iterator[Decoder]:
+def _opened(file: BinaryIO, size: int, span: Span, seek_points: SeekPointCache | None) -> Iterator[Decoder]:
     if not size:
         raise BadAudio("empty", "the file has no bytes")
     if size > MOST_BYTES and span.duration is None:
@@ -97,7 +140,7 @@ def _opened(file: BinaryIO, size: int, span: Span) -> Iterator[Decoder]:
     if decoder is None:
         from tpuprep.audio.ffmpeg import FfmpegDecoder
 
-        decoder = FfmpegDecoder(file, kind)
+        decoder = FfmpegDecoder(file, kind, seek_points)
     try:
         if decoder.rate not in _RATES:
             raise BadAudio("corrupt", f"the header gives a sample rate of {decoder.rate:,} Hz")
@@ -106,43 +149,63 @@ def _opened(file: BinaryIO, size: int, span: Span) -> Iterator[Decoder]:
         decoder.close()
 
 
-def _bounds(decoder: Decoder, span: Span) -> tuple[int, int]:
-    """The first frame of a span, and how many to read in order to learn where it really ends."""
-    start, limit = round(span.start * decoder.rate), MOST_SECONDS * decoder.rate
+def _range(decoder: Decoder, rate: int, span: Span, most: int | None) -> _Range:
+    """What to read in order to have a span's first `most` samples, and to learn whether there are more."""
+    seconds = span.duration
+    if seconds is None:
+        seconds = MOST_SECONDS if decoder.frames is None else max(decoder.frames / decoder.rate - span.start, 0)
+    if seconds > MOST_SECONDS:
+        raise _too_long()
+    first, samples = round(span.start * rate), round((seconds + ROUNDING_SECONDS) * rate)
+    samples = min(samples, most or samples) + 1
+    if decoder.rate == rate:
+        return _Range(first, samples, 0)
+    # Reading starts on a frame that coincides with a sample of the new rate, as the file's first frame does.
+    period, margin = decoder.rate // math.gcd(decoder.rate, rate), round(_FILTER_SECONDS * decoder.rate)
+    start = max(first * decoder.rate // rate - margin, 0) // period * period
+    lead = first - start * rate // decoder.rate
+    return _Range(start, math.ceil((lead + samples) * decoder.rate / rate) + margin, lead)
+
+
+def _checked_blocks(decoder: Decoder, wanted: _Range, span: Span) -> Iterator[np.ndarray]:
+    for block in mono(decoder.blocks(wanted.start, wanted.count), span.channel, span.may_cancel):
+        if not decoder.trusted and not np.abs(block).max() <= _LOUDEST:
+            raise BadAudio("not_finite", "the file holds samples that are NaN, infinite or absurdly large")
+        yield block
+
+
+def _total(decoder: Decoder, rate: int, wanted: _Range, found: int) -> float:
+    """The recording's length in samples at `rate`. It is infinite where reading stopped before an unknown end."""
+    frames = decoder.frames
+    if frames is None:
+        if found == wanted.count:
+            return math.inf
+        frames = wanted.start + found if found else 0
+    return max((2 * frames * rate + decoder.rate) // (2 * decoder.rate), min(frames, 1))
+
+
+def _length(span: Span, rate: int, total: float) -> float:
+    """The samples of a span in a recording that has `total`."""
+    available = total - round(span.start * rate)
     if span.duration is None:
-        if decoder.frames is not None and decoder.frames - start > limit:
+        if available <= 0:
+            raise BadAudio("empty", f"the file holds no samples{f' after {span.start:g} s' if span.start else ''}")
+        if MOST_SECONDS * rate < available < math.inf:
             raise _too_long()
-        return start, limit + 1
-    if span.duration > MOST_SECONDS:
-        raise _too_long()
-    return start, round((span.duration + (0 if start else _ROUNDING_SECONDS)) * decoder.rate) + 1
-
-
-def _kept(decoder: Decoder, span: Span, found: int) -> int:
-    """How many of the frames found within `_bounds` belong to the span."""
-    if span.duration is not None:
-        if found < (span.duration - _OVERSHOOT_SECONDS) * decoder.rate or not found:
-            end = span.start + span.duration
-            raise BadAudio("bad_segment", f"the segment {span.start:g} to {end:g} s runs past the end of its recording")
-        if found == _bounds(decoder, span)[1]:
-            found = round(span.duration * decoder.rate)
-    if not found:
-        raise BadAudio("empty", f"the file holds no samples{f' after {span.start:g} s' if span.start else ''}")
-    if found > MOST_SECONDS * decoder.rate:
-        raise _too_long()
-    return found
-
-
-def _read(decoder: Decoder, span: Span, wanted: int | None) -> np.ndarray:
-    start, count = _bounds(decoder, span)
-    if wanted is not None and wanted < (count if span.duration is None else round(span.duration * decoder.rate)):
-        count = wanted
-    samples = decoder.read(start, count)
-    if len(samples) != wanted or count != wanted:
-        samples = samples[: _kept(decoder, span, len(samples))]
-    if not decoder.trusted and not np.abs(samples).max() <= _LOUDEST:
-        raise BadAudio("not_finite", "the file holds samples that are NaN, infinite or absurdly large")
-    return samples
+        return available
+    wanted, times = max(round(span.duration * rate), 1), f"{span.start:g} to {span.start + span.duration:g} s"
+    if abs(total - wanted) <= ROUNDING_SECONDS * rate:
+        if not span.start and total:
+            return total
+        if span.start > 2 * ROUNDING_SECONDS:
+            raise BadAudio(
+                "bad_segment",
+                f"the file is just as long as its segment, {times}. If the clips are cut already, "
+                "pass --start-column none",
+            )
+    if available <= 0 or available < wanted - OVERSHOOT_SECONDS * rate:
+        raise BadAudio("bad_segment", f"the segment {times} runs past the end of its recording")
+    return min(wanted, available)
 
 
 def _too_long() -> BadAudio:

@@ -1,6 +1,14 @@
 """What the decoders have in common."""
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
+
+# The samples, over all channels, that a decoder holds at once.
+BLOCK_SAMPLES = 1 << 20
+
+# Given a function that makes one recording's seek points, gives them, and calls it only if they are not yet known.
+SeekPointCache = Callable[[Callable[[], np.ndarray]], np.ndarray]
 
 
 class BadAudio(Exception):
@@ -12,7 +20,7 @@ class BadAudio(Exception):
 
 
 class Decoder:
-    """An open recording.
+    """An open recording. A frame is one sample of each channel.
 
     Attributes:
         rate: Frames a second.
@@ -24,15 +32,19 @@ class Decoder:
     frames: int | None = None
     trusted: bool = False
 
-    def read(self, start: int, count: int) -> np.ndarray:
-        """`count` mono float32 frames from `start`, or fewer where the recording ends."""
+    def blocks(self, start: int, count: int) -> Iterator[np.ndarray]:
+        """`count` frames from `start`, or fewer where the recording ends, as float32 [frames, channels] arrays."""
         raise NotImplementedError
 
     def close(self) -> None:
         pass
 
 
-def mono(frames: np.ndarray) -> np.ndarray:
-    """[frames, channels] -> [frames]."""
-    with np.errstate(invalid="ignore", over="ignore"):  # The caller rejects what is not finite.
-        return frames[:, 0] if frames.shape[1] == 1 else frames.mean(axis=1, dtype=np.float32)
+def block_sizes(count: int, channels: int) -> Iterator[int]:
+    """How many frames to read each time, in order to read `count` in all."""
+    step = max(BLOCK_SAMPLES // channels, 1)
+    return (min(step, count - done) for done in range(0, count, step))
+
+
+def truncated(promised: int, present: int) -> BadAudio:
+    return BadAudio("truncated", f"the header promises {promised:,} bytes of audio, but only {present:,} are there")

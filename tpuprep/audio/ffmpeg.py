@@ -1,18 +1,30 @@
-"""MP3, M4A, WebM and whatever libsndfile declines, through FFmpeg's libraries."""
+"""MP3, M4A, WebM and whatever libsndfile declines, through FFmpeg's libraries.
 
+A place in a recording is a count of decoded samples. Timestamps cannot give it: they may skip, WebM rounds them, and
+an MP3 has none. So a recording with segments is decoded once, to note its seek points: about twice a second, which
+packet gives which sample.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import av
 import numpy as np
 
-from tpuprep.audio.decoder import BadAudio, Decoder, mono
+from tpuprep.audio.decoder import BadAudio, Decoder, SeekPointCache
 
-_RUN_UP_SECONDS = 1.0  # Lossy decoders need some audio before a seek's target in order to settle.
+_RUN_UP_SECONDS = 0.5  # Lossy decoders need some audio before a seek's target in order to settle.
+_DECODED_THROUGH_SECONDS = 10  # Up to here, a segment is reached by decoding from the start.
 _MISSING_SECONDS = 0.25  # Encoder delay and padding make a stated length overshoot by less than this.
+_BLOCK_FRAMES = 1 << 17
+_WITHOUT_TIMESTAMPS = ("mp3", "aac")
+_END = -(1 << 62)  # In place of a packet, in the last seek point of a recording that decodes to its end.
 
 
 class FfmpegDecoder(Decoder):
-    def __init__(self, file: BinaryIO, kind: str) -> None:
+    def __init__(self, file: BinaryIO, kind: str, seek_points: SeekPointCache | None) -> None:
         file.seek(0)
         head = file.read(10)
         if head.startswith(b"ID3"):  # A tag may stand before FLAC and AAC too.
@@ -24,16 +36,8 @@ class FfmpegDecoder(Decoder):
             kind = "flac"
         elif body[:2] in (b"\xff\xf1", b"\xff\xf9"):
             kind = "aac"
-        file.seek(0)
-        try:
-            self._container = av.open(file, "r", format=kind, metadata_errors="ignore")
-        except (av.FFmpegError, OSError) as error:
-            raise BadAudio("corrupt", f"the {kind} header is damaged or truncated ({error.strerror})") from None
-        streams = self._container.streams.audio
-        if not streams or streams[0].codec_context is None:
-            self._container.close()
-            raise BadAudio("not_audio", f"the {kind} file has no audio track that can be decoded")
-        self._stream = streams[0]
+        self._file, self._kind, self._cache = file, kind, seek_points
+        self._open()
         self.rate = self._stream.codec_context.sample_rate
         # Without one of these, FFmpeg guesses the length from the bit rate.
         stated = kind in ("mp4", "flac", "matroska") or b"Xing" in body or b"Info" in body
@@ -41,34 +45,103 @@ class FfmpegDecoder(Decoder):
         if kind == "matroska" and len(self._container.streams) == 1:
             self._seconds = (self._container.duration or 0) / av.time_base
 
-    def read(self, start: int, count: int) -> np.ndarray:
+    def _open(self) -> None:
+        self._file.seek(0)
         try:
-            return self._read(start, count)
+            self._container = av.open(self._file, "r", format=self._kind, metadata_errors="ignore")
+        except (av.FFmpegError, OSError) as error:
+            raise BadAudio("corrupt", f"the {self._kind} header is damaged or truncated ({error.strerror})") from None
+        streams = self._container.streams.audio
+        if not streams or streams[0].codec_context is None:
+            self._container.close()
+            raise BadAudio("not_audio", f"the {self._kind} file has no audio track that can be decoded")
+        self._stream = streams[0]
+
+    def _rewind(self) -> None:
+        self.close()
+        self._open()
+
+    def blocks(self, start: int, count: int) -> Iterator[np.ndarray]:
+        # FFmpeg's own frames are so short that working on each would cost more than decoding it.
+        pieces = self._pieces(start, count)
+        for _, run in itertools.groupby(pieces, lambda piece: (piece[0] // _BLOCK_FRAMES, piece[1].shape[1])):
+            yield np.concatenate([samples for _, samples in run])
+
+    def _pieces(self, start: int, count: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The wanted part of each of FFmpeg's frames, after the frame's place."""
+        stop, end = start + count, 0
+        try:
+            for place, frame, length in self._frames_near(start):
+                end = place + length
+                if end > start and length:
+                    yield place, _samples(frame)[max(start - place, 0) : min(length, stop - place)]
+                if end >= stop:
+                    return
         except av.FFmpegError as error:
             raise BadAudio("corrupt", f"the audio is damaged or truncated ({error.strerror})") from None
+        if start < self._seconds * self.rate and end < (self._seconds - _MISSING_SECONDS) * self.rate:
+            found = end / self.rate
+            raise BadAudio("truncated", f"the header promises {self._seconds:.2f} s; it ends at {found:.2f} s")
 
-    def _read(self, start: int, count: int) -> np.ndarray:
-        stream, origin = self._stream, None
-        if start > 2 * _RUN_UP_SECONDS * self.rate:
-            first = next(self._container.decode(stream), None)
-            origin = (first.pts or 0) if first else 0
-            self._container.seek(origin + int((start / self.rate - _RUN_UP_SECONDS) / stream.time_base), stream=stream)
-        pieces, place = [np.zeros(0, np.float32)], 0
-        for frame in self._container.decode(stream):
+    def _frames_near(self, start: int) -> Iterator[tuple[int, av.AudioFrame, int]]:
+        """FFmpeg's frames from a little before `start` on, each with its place and the samples of it that count."""
+        place, total, packets = 0, None, None
+        if self._cache and start > _DECODED_THROUGH_SECONDS * self.rate:
+            points = self._cache(self._seek_points)
+            if len(points) and points[-1, 1] == _END:
+                total, points = int(points[-1, 0]), points[:-1]
+            chosen = int(np.searchsorted(points[:, 0], start - _RUN_UP_SECONDS * self.rate)) - 1
+            if chosen > 0 and (packets := self._packets_from(int(points[chosen - 1, 1]), int(points[chosen, 1]))):
+                place = int(points[chosen, 0])
+        for packet in packets or self._container.demux(self._stream):
+            for frame in self._decoded(packet):
+                # After a seek, FFmpeg no longer takes the encoder's padding off the end of an MP3.
+                length = frame.samples if total is None else max(min(frame.samples, total - place), 0)
+                yield place, frame, length
+                place += length
+
+    def _packets_from(self, earlier: int, wanted: int) -> Iterator[av.Packet] | None:
+        """The packets from the wanted one on. None, with the file back at its start, if a seek does not lead there."""
+        with contextlib.suppress(av.FFmpegError):
+            by_bytes = self._kind in _WITHOUT_TIMESTAMPS
+            self._container.seek(earlier, stream=self._stream, unsupported_byte_offset=by_bytes)
+            packets = self._container.demux(self._stream)
+            for packet in packets:
+                if (name := self._name(packet)) == wanted:
+                    return itertools.chain([packet], packets)
+                if name is None or name > wanted:
+                    break
+                with contextlib.suppress(av.FFmpegError):  # The first may refer to data from before the seek.
+                    packet.decode()
+        self._rewind()
+        return None
+
+    def _name(self, packet: av.Packet) -> int | None:
+        """What a packet is found by: its place in the file or its timestamp."""
+        return packet.pos if self._kind in _WITHOUT_TIMESTAMPS else packet.pts
+
+    def _seek_points(self) -> np.ndarray:
+        """[points, 2]: a sample's number, and the name of the packet that starts with it. Damage ends them."""
+        points: list[tuple[int, int]] = []
+        place, last = 0, _END
+        with contextlib.suppress(av.FFmpegError, BadAudio):
+            for packet in self._container.demux(self._stream):
+                name, samples = self._name(packet), sum(frame.samples for frame in self._decoded(packet))
+                if name is not None and name > last:  # A name that has been used before would lead elsewhere.
+                    last = name
+                    if samples and (not points or place >= points[-1][0] + self.rate // 2):
+                        points.append((place, name))
+                place += samples
+            points.append((place, _END))
+        self._rewind()
+        return np.array(points, np.int64).reshape(-1, 2)
+
+    def _decoded(self, packet: av.Packet) -> list[av.AudioFrame]:
+        frames = packet.decode()
+        for frame in frames:
             if frame.sample_rate != self.rate:
                 raise BadAudio("corrupt", f"the sample rate changes from {self.rate} to {frame.sample_rate} Hz")
-            if origin is not None:
-                place, origin = round((frame.pts - origin) * stream.time_base * self.rate), None
-            if place + frame.samples > start:
-                pieces.append(_samples(frame)[max(start - place, 0) :])
-            place += frame.samples
-            if place >= start + count:
-                break
-        else:
-            if start < self._seconds * self.rate and place < (self._seconds - _MISSING_SECONDS) * self.rate:
-                found = place / self.rate
-                raise BadAudio("truncated", f"the header promises {self._seconds:.2f} s; it ends at {found:.2f} s")
-        return np.concatenate(pieces)[:count]
+        return frames
 
     def close(self) -> None:
         self._container.close()
@@ -80,4 +153,4 @@ def _samples(frame: av.AudioFrame) -> np.ndarray:
     if values.dtype.kind != "f":
         scale = 2.0 ** (8 * values.dtype.itemsize - 1)
         values = values / scale - (values.dtype.kind == "u")
-    return mono(values.astype(np.float32))
+    return values.astype(np.float32, copy=False)

@@ -1,58 +1,53 @@
-"""FLAC, Ogg, AIFF, AU and the rarer WAV codings, through libsndfile."""
+"""FLAC, Ogg, AIFF, AU and the rarer kinds of WAV, through libsndfile."""
 
 import io
 import os
+import re
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
 import soundfile
 
-from tpuprep.audio import flac
-from tpuprep.audio.decoder import BadAudio, Decoder, mono
+from tpuprep.audio.decoder import BadAudio, Decoder, block_sizes, truncated
+from tpuprep.audio.wav import UNKNOWN_SIZES
 
 # Not MP3: without a length header, libsndfile stops early and says nothing.
 _CONTAINERS = ("wav", "flac", "ogg", "aiff", "au", "caf", "w64", "nistsphere")
 _UNKNOWN_LENGTH = 1 << 62
 _LONGEST_OGG_PAGE = 65_307
+_MOST_FRAMES_IN_A_VORBIS_PAGE = 256 * 4096
+_SPHERE_SIZES = (b"sample_count", b"sample_n_bytes", b"channel_count")
+_OPUS_RUN_UP_SECONDS = 1  # Opus needs some audio before a seek's target in order to settle.
 
 
 class SndfileDecoder(Decoder):
-    def __init__(self, sound: soundfile.SoundFile, file: BinaryIO) -> None:
-        self._sound, self._file = sound, file
+    def __init__(self, sound: soundfile.SoundFile) -> None:
+        self._sound = sound
         self.rate, self.frames = sound.samplerate, sound.frames
         self.trusted = sound.subtype.startswith("PCM") or sound.subtype in ("ULAW", "ALAW")
 
-    def read(self, start: int, count: int) -> np.ndarray:
-        count = min(count, self._sound.frames - start)
-        if count <= 0:
-            return np.zeros(0, np.float32)
-        if count == self._sound.frames and (frames := self._whole_flac()) is not None:
-            return mono(frames)
+    def blocks(self, start: int, count: int) -> Iterator[np.ndarray]:
+        sound = self._sound
+        if start >= sound.frames:
+            return
+        target = start
+        if sound.subtype == "OPUS":
+            target -= _OPUS_RUN_UP_SECONDS * self.rate
+        elif sound.subtype == "VORBIS":  # A seek into the last page lands in the wrong place.
+            target = min(target, sound.frames - _MOST_FRAMES_IN_A_VORBIS_PAGE)
         try:
-            if start and self._sound.seekable():
-                self._sound.seek(start)
-            elif start:
-                self._sound.read(start, "int16")
-            frames = self._sound.read(count, "float32", always_2d=True)
+            place = sound.seek(target) if target > 0 and sound.seekable() else 0
+            for frames in block_sizes(start - place, sound.channels):
+                place += len(sound.read(frames, "float32"))
+            for frames in block_sizes(min(count, sound.frames - start), sound.channels):
+                block = sound.read(frames, "float32", always_2d=True)
+                place += len(block)
+                if len(block) < frames:
+                    raise BadAudio("truncated", f"the header promises {sound.frames:,} samples; they end at {place:,}")
+                yield block
         except soundfile.LibsndfileError as error:
             raise BadAudio("corrupt", f"the audio is damaged or truncated ({error.error_string})") from None
-        if len(frames) < count:
-            promised = self._sound.frames
-            raise BadAudio(
-                "truncated", f"the header promises {promised:,} samples; they end at {start + len(frames):,}"
-            )
-        return mono(frames)
-
-    def _whole_flac(self) -> np.ndarray | None:
-        """The quick way, where there is one. libsndfile then says what is wrong with a file that fails it."""
-        sound, file = self._sound, self._file
-        if (sound.format, sound.subtype) != ("FLAC", "PCM_16"):
-            return None
-        place = file.tell()  # libsndfile shares it.
-        file.seek(0)
-        content = file.read()
-        file.seek(place)
-        return flac.read_whole(content, sound.frames, sound.channels)
 
     def close(self) -> None:
         self._sound.close()
@@ -62,7 +57,8 @@ def open_sndfile(file: BinaryIO, kind: str, head: bytes, size: int) -> Decoder |
     """A decoder, or None for a file that is left to FFmpeg."""
     if kind not in _CONTAINERS:
         return None
-    _check_whole(file, kind, head, size)
+    if (promised := _promised_size(file, kind, head, size)) > size:
+        raise BadAudio("truncated", f"the file should have {promised:,} bytes, but has only {size:,}")
     file.seek(0)
     try:
         # With a descriptor libsndfile reads by itself, without calling back into Python for the GIL.
@@ -70,25 +66,35 @@ def open_sndfile(file: BinaryIO, kind: str, head: bytes, size: int) -> Decoder |
         sound = soundfile.SoundFile(os.dup(file.fileno()) if isinstance(file, io.FileIO) else file)
     except soundfile.LibsndfileError:
         return None
-    if not 0 < sound.frames < _UNKNOWN_LENGTH:  # As when it was written to a pipe.
+    # libsndfile shortens a WAV to fit its file, and notes that only in its log.
+    cut = re.search(r"^data : (\d+) \(should be (\d+)\)", sound.extra_info, re.M) if kind == "wav" else None
+    if cut and int(cut[2]) < int(cut[1]) < UNKNOWN_SIZES:
+        sound.close()
+        raise truncated(int(cut[1]), int(cut[2]))
+    # A file that was written to a pipe has no length, and a WAV may hold MP3.
+    if not 0 < sound.frames < _UNKNOWN_LENGTH or sound.subtype.startswith("MPEG"):
         sound.close()
         return None
-    return SndfileDecoder(sound, file)
+    return SndfileDecoder(sound)
 
 
-def _check_whole(file: BinaryIO, kind: str, head: bytes, size: int) -> None:
-    """libsndfile shortens these formats to fit the file, without a word."""
-    promised = 0
+def _promised_size(file: BinaryIO, kind: str, head: bytes, size: int) -> int:
+    """The least size of the whole file, for the formats that libsndfile shortens to fit without a word."""
     if kind == "aiff":
-        promised = int.from_bytes(head[4:8], "big")
-    elif kind == "au" and head[8:12] != b"\xff" * 4:
-        promised = int.from_bytes(head[4:8], "big" if head[0] == ord(".") else "little")
-        promised += int.from_bytes(head[8:12], "big" if head[0] == ord(".") else "little")
-    elif kind == "ogg":
+        return int.from_bytes(head[4:8], "big")
+    if kind == "au" and head[8:12] != b"\xff" * 4:
+        return sum(int.from_bytes(head[n : n + 4], "big" if head[0] == ord(".") else "little") for n in (4, 8))
+    if kind == "wav" and head[12:16] == b"ds64" and head[28:36] != b"\xff" * 8:
+        return int.from_bytes(head[28:36], "little")
+    if kind == "w64" and (stated := int.from_bytes(head[16:24], "little")) < _UNKNOWN_LENGTH:
+        return stated - 7  # The last chunk may lack its padding.
+    if kind == "nistsphere" and b"shorten" not in head:
+        fields = [re.search(rb"\n%b -\w+ (\d+)" % name, head) for name in _SPHERE_SIZES]
+        return int(np.prod([int(field[1]) if field else 0 for field in fields], dtype=object))
+    if kind == "ogg":
         offset = file.seek(max(size - _LONGEST_OGG_PAGE, 0))
         tail = file.read(_LONGEST_OGG_PAGE)
         page = tail.rfind(b"OggS\0")
         segments = int.from_bytes(tail[page + 26 : page + 27], "big")
-        promised = offset + page + 27 + segments + sum(tail[page + 27 : page + 27 + segments])
-    if promised > size:
-        raise BadAudio("truncated", f"the file should have {promised:,} bytes, but has only {size:,}")
+        return offset + page + 27 + segments + sum(tail[page + 27 : page + 27 + segments])
+    return 0
