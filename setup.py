@@ -18,7 +18,7 @@ setup(
     packages=find_packages(include=[pattern for name in PACKAGES for pattern in (name, f"{name}.*")]),
     package_data={
         "beam_pipeline.runners": ["pins.txt"],
-        "beam_pipeline.report": ["page.html"],
+        "beam_pipeline.dataset": ["report.html"],
         "tpuprep": ["py.typed"],
     },
     install_requires=[

@@ -1,28 +1,29 @@
-"""A whole run: unpack, index, then analyse, write and commit, on whichever runner."""
+"""A whole run, from top to bottom: unpack, index, then analyse, write and commit, on whichever runner."""
 
-import functools
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import apache_beam as beam
-
-from beam_pipeline import archives, plan, storage
-from beam_pipeline.build import Build, settings_digest
-from beam_pipeline.composites import write_dataset
-from beam_pipeline.jobs.base import Job
-from beam_pipeline.output import damage, existing_dataset, listed_files, locked, read_manifest
-from beam_pipeline.rows import under
-from beam_pipeline.runners import Watcher, choose_runner
-from beam_pipeline.runners.base import Runner
+import tpuprep
+from beam_pipeline.dataset import resume, staging
+from beam_pipeline.dataset.build import Build
+from beam_pipeline.dataset.commit import finish_commit
+from beam_pipeline.dataset.describe import unused_in
+from beam_pipeline.dataset.output import existing_dataset, locked
+from beam_pipeline.dataset.survey import Survey
+from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.files import storage
+from beam_pipeline.files.manifests import read_manifest
+from beam_pipeline.jobs.inputs import corpus_paths
+from beam_pipeline.jobs.plan import Request, with_absolute_paths
+from beam_pipeline.runners.base import Runner, Watcher
+from beam_pipeline.runners.choice import choose_runner
 from beam_pipeline.settings import Settings
-from beam_pipeline.stages.commit import finish_commit
-from beam_pipeline.stages.index import index
-from beam_pipeline.stages.read import read_corpus
-from beam_pipeline.stages.steps import step
-from beam_pipeline.survey import Survey
-from beam_pipeline.workspace import Workspace
+from beam_pipeline.stages.index import IndexRows
+from beam_pipeline.stages.read import ReadInputs
+from beam_pipeline.stages.unpack import UnpackArchives, unpacked_paths
+from beam_pipeline.stages.write import WriteBuild
 from tpuprep.errors import TpuprepError, UsageError
-from tpuprep.manifest import Manifest
+from tpuprep.manifest import Manifest, unused_lines
 
 
 def run(settings: Settings, beam_args: Sequence[str] = ()) -> Manifest | None:
@@ -38,90 +39,62 @@ def watched_run(settings: Settings, beam_args: Sequence[str], watcher: Watcher, 
     """`fork` is for a process that is ours alone, and in which TensorFlow has not yet run anything."""
     if not (settings.input and settings.output):
         raise UsageError("A run needs --input and --output. Give both.")
-    settings = plan.with_absolute_paths(settings)
+    settings = with_absolute_paths(settings)
     with choose_runner(settings, beam_args, watcher, fork) as runner:
-        job = plan.make_job(settings)
-        plan.check_paths(job.settings)
+        request = Request(settings)
         with locked(settings.output):
-            workspace = Workspace(settings.output, uuid.uuid4().hex[:12], runner.progress_file)
+            workspace = Workspace(settings.output, uuid.uuid4().hex[:12], runner.progress_file, runner.is_local)
             try:
-                return _run(job, workspace, runner, watcher)
+                return _run(request, workspace, runner, watcher)
             except TpuprepError as error:
                 runner.clean_up(workspace)
-                raise type(error)(workspace.shown(str(error))) from None
+                raise type(error)(*(workspace.shown(str(line)) for line in error.args)) from None
 
 
-def _run(job: Job, workspace: Workspace, runner: Runner, watcher: Watcher) -> Manifest | None:
-    output = workspace.output
+def _run(request: Request, workspace: Workspace, runner: Runner, watcher: Watcher) -> Manifest | None:
+    output, overwrite = workspace.output, request.settings.overwrite
     interrupted = finish_commit(output)
     old = existing_dataset(output)
-    if old and not job.settings.overwrite and old.get("settings_digest") != settings_digest(job):
-        raise TpuprepError(f"{output} holds a dataset with other settings. Pass --overwrite, or use another --output.")
+    if old and not overwrite and old.get("settings_digest") != request.digest:
+        raise TpuprepError(
+            f"{output} holds a dataset made with other settings or code. Pass --overwrite, or use another --output."
+        )
     runner.clean_up(workspace)
 
-    unpacked = plan.unpack(job.settings, workspace, functools.partial(_unpack_on, runner, workspace))
-    readers = plan.open_readers(job, unpacked)
+    unpacked = unpacked_paths(
+        corpus_paths(request.settings),
+        workspace,
+        lambda packed: runner.run("unpack", UnpackArchives(packed, workspace), workspace),
+    )
+    job, readers = request.plan(unpacked, workspace.scratch)
     for reader in readers:
         runner.check_reachable(reader.sample_files())
-        watcher.say(f"{workspace.shown(reader.source.path)}: {workspace.shown(reader.describe())}")
-    tags = [reader.source.tag for reader in readers]
-    runner.run("index", workspace, lambda p: index(read_corpus(p, job, readers, workspace), job, tags, workspace))
+        watcher.say(workspace.shown(f"{reader.input.path}: {reader.describe()}"))
+    runner.run("index", ReadInputs(job.reading, readers, workspace) | IndexRows(job, readers, workspace), workspace)
 
     survey = Survey.load(workspace)
     build = Build.begin(job, workspace, survey)
-    if old and _is_current(old, build):
-        storage.remove_tree(workspace.staging)
-        done = "The interrupted commit is finished" if interrupted else "Nothing has changed"
-        watcher.say(f"{done}: {output} already holds this dataset, up to date.")
+    if old and (cause := resume.why_outdated(old, build, survey, overwrite)) is None:
+        staging.clear_all(output)
+        _say_up_to_date(old, interrupted, survey, workspace, watcher)
         return old
-    if runner.is_local and not storage.is_remote(output):
-        _remove_stale(build, watcher)
-
-    rows = sum(under(survey.tally, "rows").values())
-    temporary = runner.transform_folder(workspace)
-    if not runner.run("write", workspace, lambda p: write_dataset(p, build, temporary), rows, last=True):
-        return None
-    return read_manifest(output)
-
-
-def _unpack_on(runner: Runner, workspace: Workspace, packed: list[tuple[storage.Entry, str]]) -> None:
-    runner.run("unpack", workspace, lambda p: p | beam.Create(packed) | step("Unpack", _unpack, workspace))
-
-
-def _unpack(item: tuple[storage.Entry, str], workspace: Workspace) -> Iterator[str]:
-    archive, folder = item
-    try:
-        archives.unpack(storage.Entry(*archive), folder, lambda count: workspace.report("unpacked", count))
-    except TpuprepError:
-        storage.remove_tree(folder)
-        raise
-    yield folder
-
-
-def _is_current(old: Manifest, build: Build) -> bool:
-    """Whether the dataset that is there is the one asked for. Without `--overwrite`, it has to be."""
-    output, overwrite = build.workspace.output, build.job.settings.overwrite
-    if old.get("fingerprint") != build.fingerprint:
-        cause = f"{output} holds a dataset of this input as it was before, and the input has changed"
-    else:
-        remote = storage.is_remote(output)
-        found = storage.each(lambda file: damage(output, file, overwrite and not remote), listed_files(old), remote)
-        if not (cause := next(filter(None, found), "")):
-            return True
-    if not overwrite:
+    if old and not overwrite:
         raise TpuprepError(f"{cause}. Pass --overwrite to make the dataset again.")
-    return False
+    build = resume.past_mended_rejects(build, survey)
+    if runner.is_local and not storage.is_remote(output):
+        for finding in resume.remove_stale(build):
+            watcher.say(finding)
+
+    write = WriteBuild(build, runner.transform_folder(workspace))
+    finished = runner.run("write", write, workspace, total=survey.counts.examples.total(), last=True)
+    return read_manifest(output) if finished else None
 
 
-def _remove_stale(build: Build, watcher: Watcher) -> None:
-    """Frees the disk of what killed runs left and this one cannot use."""
-    builds = storage.parent_of(build.folder)
-    for name in storage.children(builds)[0]:
-        if f"{builds}/{name}" != build.folder:
-            watcher.say("The input or the settings have changed since the unfinished run, so this one starts afresh.")
-            storage.remove_tree(f"{builds}/{name}")
-    for entry in storage.walk(f"{build.folder}/shards"):
-        if entry.path.endswith(".partial"):
-            storage.remove(entry.path)
-    if finished := [name for name in storage.children(f"{build.folder}/receipts")[1] if name.endswith(".json")]:
-        watcher.say(f"Resuming, with {len(finished):,} finished shards.")
+def _say_up_to_date(old: Manifest, interrupted: bool, survey: Survey, workspace: Workspace, watcher: Watcher) -> None:
+    done = "The interrupted commit is finished" if interrupted else "Nothing has changed"
+    watcher.say(f"{done}: {workspace.output} already holds this dataset, up to date.")
+    if resume.made_by(old) != tpuprep.__version__:
+        watcher.say(f"It was made by tpuprep {resume.made_by(old)}. With --overwrite, this release makes it again.")
+    if (unused := unused_in(survey.counts, workspace)) != old.get("unused"):
+        for line in unused_lines({"unused": unused}):
+            watcher.say(f"Not used now: {line}")

@@ -19,8 +19,9 @@ import soundfile
 import tensorflow as tf
 
 from beam_pipeline import driver  # noqa: F401  (imported once, before the forks)
-from beam_pipeline.output import damage, listed_files, read_manifest
-from beam_pipeline.tfrecords import read_records
+from beam_pipeline.dataset.output import damage, listed_files
+from beam_pipeline.dataset.tfrecords import read_records
+from beam_pipeline.files.manifests import read_manifest
 from launch import cli
 
 

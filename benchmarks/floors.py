@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 import soundfile
 
-from beam_pipeline.uncached import UncachedFile
 from benchmarks import corpora
 from benchmarks.measure import in_turn
 from benchmarks.speed import SPEECH_COMMANDS
@@ -74,14 +73,14 @@ def _text() -> dict[str, float]:
 
 
 def _write(block: bytes = np.random.default_rng(0).bytes(4_000_000)) -> None:
-    with UncachedFile(str(corpora.ROOT / "floor"), "wb") as file:
+    with open(corpora.ROOT / "floor", "wb") as file:
         for _ in range(250):
             file.write(block)
     (corpora.ROOT / "floor").unlink()
 
 
 def floors() -> None:
-    imports = "from launch import process; process.tune(2, fork=True); process.hide_unused_libraries(); import gc, os"
+    imports = "from launch import process; process.prepare_imports(); process.tune(2, fork=True); import gc, os"
     imports += "; gc.disable(); import tensorflow_transform.beam; os._exit(0)"
     start = in_turn({"import, at its quickest": [sys.executable, "-c", imports]}).popitem()[1].seconds
     tune(1, fork=True)

@@ -3,13 +3,13 @@
 import dataclasses
 from pathlib import Path
 
-from beam_pipeline.options import flag
 from beam_pipeline.settings import JOBS
+from beam_pipeline.settings.options import flag
 from launch.arguments import COMMAND_FLAGS, help_of, value_of
 
 INTRODUCTION = """# Options
 
-Made from `beam_pipeline/settings.py` by `docs/make_options.py`.
+Made from `beam_pipeline/settings/` by `docs/make_options.py`.
 
 - A switch such as `--ctc` has the opposite `--no-ctc`. Nothing may be abbreviated.
 - Beam's own options pass through in Beam's spelling. An option that neither knows is an error.

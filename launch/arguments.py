@@ -1,4 +1,4 @@
-"""The command line. It imports neither Beam nor TensorFlow, so that help and mistakes are answered at once."""
+"""The command line. It imports no TensorFlow, and Beam only for its options, so that it answers at once."""
 
 import argparse
 import dataclasses
@@ -6,12 +6,11 @@ import importlib.util
 import re
 import typing
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 import tpuprep
-from beam_pipeline.options import default_of, flag, refuse_beam_dry_run
 from beam_pipeline.settings import JOBS, Settings
+from beam_pipeline.settings.options import default_of, flag, refuse_beam_dry_run
 from launch.config import read_config
 from tpuprep.errors import UsageError, suggest
 
@@ -97,7 +96,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     for name, value in given.items():
         if isinstance(value, list) and not fields[name].metadata["option"].repeated:
             given[name] = ",".join(value)
-    values, beam_args = read_config(parsed.config, kind, beam_flags()) if parsed.config else ({}, [])
+    values, beam_args = read_config(parsed.config, kind, beam_flags, given.keys()) if parsed.config else ({}, [])
     for name in ("dry_run", "verbose"):
         setattr(parsed, name, values.pop(name, False) or getattr(parsed, name))
     if given.keys() & {"buckets", "bucket_boundaries"}:  # Either flag replaces the file's choice of both.
@@ -110,17 +109,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def beam_flags() -> dict[str, bool]:
-    """Beam's options, and whether each takes a value. They are read from its source: importing it takes seconds."""
-    spec = importlib.util.find_spec("apache_beam")
-    if spec is None or spec.origin is None:
+    """Importing Beam takes seconds, so this is called only for an option that is none of ours."""
+    if importlib.util.find_spec("apache_beam") is None:
         raise UsageError("Preparing data needs Apache Beam, which is not installed. Install tpuprep without --no-deps.")
-    source = (Path(spec.origin).parent / "options/pipeline_options.py").read_text(encoding="utf-8")
-    flags: dict[str, bool] = {}
-    for call in source.split("add_argument(")[1:]:
-        names = re.match(r"""(\s*['"]--[\w-]+['"],?)*""", call)
-        switch = re.search(r"""action=['"]store_(true|false|const)""", call.partition("\n\n")[0])
-        flags |= dict.fromkeys(re.findall(r"--[\w-]+", names[0] if names else ""), not switch)
-    return flags
+    from beam_pipeline.runners import beam_options
+
+    return beam_options.beam_flags()
 
 
 def _check_beam_args(arguments: Sequence[str], job: str, ours: list[str]) -> None:

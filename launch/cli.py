@@ -11,62 +11,68 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import tpuprep
-from beam_pipeline import storage
+from beam_pipeline.files import storage
 from launch import arguments, process
+from launch.log import Log
 from launch.summary import dry_run_summary, summary
 from launch.terminal import show
-from tpuprep.errors import TpuprepError, UsageError, counted
+from tpuprep.errors import Crash, TpuprepError, UsageError, counted
 
 
 def entry() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        status = main(sys.argv[1:], own_process=True)
-    except Exception:
-        traceback.print_exc()
-        show(["tpuprep: that is a fault of ours, not of your input. --verbose shows more."], sys.stderr)
-        status = 1
+    process.prepare_imports()
+    status = main(sys.argv[1:], own_process=True)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     os._exit(status)  # TensorFlow takes a second to shut down, and after a failure its threads may not.
 
 
 def main(argv: Sequence[str], own_process: bool = False) -> int:
+    """With `own_process`, it may change the whole process: fork it, tune it, and send others' output to a log."""
+    log, keep_log = None, False
     try:
         parsed = arguments.parse(argv or ["--help"])
-        fork = own_process and "settings" in parsed and process.may_fork(parsed.beam_args)
-        if own_process:
-            logging.basicConfig(level=logging.INFO) if parsed.verbose else process.quieten()
-            if "settings" in parsed:
-                process.tune(parsed.settings.local_workers, fork)
-                if not parsed.beam_args:
-                    process.hide_unused_libraries()
-        with process.importing() if own_process else contextlib.nullcontext():
-            if "settings" in parsed:
-                import beam_pipeline.driver  # noqa: F401
-        if parsed.command in _COMMANDS:
-            return _COMMANDS[parsed.command](parsed)
-        return _job(parsed, fork)
+        if own_process and parsed.verbose:
+            logging.basicConfig(level=logging.INFO, force=True)
+        elif own_process:
+            log = Log()
+        return _COMMANDS[parsed.command](parsed) if parsed.command in _COMMANDS else _job(parsed, own_process)
     except TpuprepError as error:
-        show([f"tpuprep: {error}"], sys.stderr)
+        keep_log = isinstance(error, Crash)
+        show(f"tpuprep: {error}".split("\n"), sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:
-        return 1
-    except OSError as error:
-        if error.errno is None:
-            raise
-        show([f"tpuprep: {storage.explained(error)}"], sys.stderr)
         return 1
     except KeyboardInterrupt:
         show(["tpuprep: interrupted. The same command resumes from the finished shards."], sys.stderr)
         return 130
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno is not None:
+            show([f"tpuprep: {storage.explained(error)}"], sys.stderr)
+            return 1
+        if not own_process:
+            raise
+        keep_log = True
+        traceback.print_exc()
+        show(["tpuprep: that is a fault of ours, not of your input."], sys.stderr)
+        return 1
+    finally:
+        if log:
+            log.close(keep_log)
+            if keep_log:
+                show([f"What TensorFlow and Beam printed is in {log.path}."], sys.stderr)
 
 
-def _job(parsed: argparse.Namespace, fork: bool) -> int:
-    from beam_pipeline.driver import watched_run
-    from beam_pipeline.estimate import estimate
-    from launch.progress import Progress
+def _job(parsed: argparse.Namespace, own_process: bool) -> int:
+    fork = own_process and process.may_fork(parsed.beam_args)
+    if own_process:
+        process.tune(parsed.settings.local_workers, fork)
+    with process.importing() if own_process else contextlib.nullcontext():
+        from beam_pipeline.driver import watched_run
+        from beam_pipeline.dry_run import estimate
+        from launch.progress import Progress
 
     if parsed.dry_run:
         show(dry_run_summary(estimate(parsed.settings)))
@@ -85,21 +91,21 @@ def _inspect(parsed: argparse.Namespace) -> int:
 
     data = tpuprep.load(parsed.directory)
     try:
-        show([inspection.as_json(data)] if parsed.json else inspection.as_text(data))
+        show(inspection.as_json(data).split("\n") if parsed.json else inspection.as_text(data))
     except tf.errors.OpError:
         raise TpuprepError(f"{data.directory} has a file that cannot be read. `tpuprep verify` names it.") from None
     return 0
 
 
 def _verify(parsed: argparse.Namespace) -> int:
-    from beam_pipeline.verify import problems
+    from beam_pipeline.dataset.verify import problems
 
     directory = storage.absolute(parsed.directory)
     if found := problems(directory):
-        listed = "".join(f"\n  {problem}" for problem in found)
         raise TpuprepError(
-            f"{directory} has {counted(len(found), 'fault')}:{listed}\nRestore it, or repeat its "
-            "command with --overwrite."
+            f"{directory} has {counted(len(found), 'fault')}:",
+            *(f"  {problem}" for problem in found),
+            "Restore it, or repeat its command with --overwrite.",
         )
     show([f"{directory} is whole: counts, checksums, schema and graph all hold."])
     return 0

@@ -3,14 +3,15 @@
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Collection
 from typing import Any
 
 import yaml
 
-from beam_pipeline import storage
-from beam_pipeline.options import convert, flag
+from beam_pipeline.files import storage
 from beam_pipeline.settings import Settings
+from beam_pipeline.settings.options import STORAGE, convert, default_of, flag, is_function
 from tpuprep.errors import UsageError, size_text, suggest
 
 MOST_BYTES = 50_000_000
@@ -18,12 +19,14 @@ MOST_NESTING = 8
 _NOTHING = ("", "~", "null", "Null", "NULL")
 
 
-def read_config(path: str, kind: type[Settings], beam_flags: Mapping[str, bool]) -> tuple[dict[str, Any], list[str]]:
-    """The settings in the file, and Beam's options in it as flags."""
+def read_config(
+    path: str, kind: type[Settings], beam_flags: Callable[[], dict[str, bool]], flags: Collection[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """The settings in the file, and Beam's options in it as flags. `flags` are the settings that the command gives."""
     fields = {field.name: field for field in dataclasses.fields(kind)}
     values: dict[str, Any] = {}
     beam_args = []
-    for place, key, value in _entries(path, kind.job):
+    for place, key, value in _entries(path, kind, flags):
         name = re.sub(r"[-\s]", "_", key.strip().lstrip("-")).lower()
         if name.startswith("no_") and name[3:] in fields and fields[name[3:]].type is bool:
             name, value = name[3:], not convert(fields[name[3:]], value)
@@ -34,9 +37,9 @@ def read_config(path: str, kind: type[Settings], beam_flags: Mapping[str, bool])
                 values[name] = convert(fields[name], value)
             elif name in ("dry_run", "verbose"):
                 values[name] = convert(fields["overwrite"], value)
-            elif beam_flags.get(f"--{name}"):
+            elif beam_flags().get(f"--{name}"):
                 beam_args += [f"--{name}={item}" for item in (value if isinstance(value, list) else [value])]
-            elif f"--{name}" in beam_flags:
+            elif f"--{name}" in beam_flags():
                 beam_args += [f"--{name}"] * convert(fields["overwrite"], value)
             else:
                 known = [flag(known)[2:] if "_" not in key else known for known in fields]
@@ -48,7 +51,7 @@ def read_config(path: str, kind: type[Settings], beam_flags: Mapping[str, bool])
     return values, beam_args
 
 
-def _entries(path: str, job: str) -> list[tuple[str, str, Any]]:
+def _entries(path: str, kind: type[Settings], flags: Collection[str]) -> list[tuple[str, str, Any]]:
     """Each entry's place, key and value."""
     if (entry := storage.stat(storage.absolute(path))) is None:
         raise UsageError(f"--config {path} does not exist, or is a folder. Check the path.")
@@ -62,10 +65,32 @@ def _entries(path: str, job: str) -> list[tuple[str, str, Any]]:
     if not isinstance(parsed, dict):
         raise _no_mapping(path)
     if "format_version" in parsed:
-        if parsed.get("job") != job:
-            raise UsageError(f"{path} is from `tpuprep {parsed.get('job')}`. Run that job with it.")
-        parsed = parsed["settings"]
+        parsed = _recorded_settings(path, parsed, kind, flags)
     return [(path, key, value) for key, value in parsed.items()]
+
+
+def _recorded_settings(
+    path: str, manifest: dict[str, Any], kind: type[Settings], flags: Collection[str]
+) -> dict[str, Any]:
+    """A `dataset.json` may come from anyone, so it never has code loaded: that takes the user's own word."""
+    if manifest.get("job") != kind.job or not isinstance(manifest.get("settings"), dict):
+        raise UsageError(f"{path} is from `tpuprep {manifest.get('job')}`. Run that job with it.")
+    fields, recorded = {field.name: field for field in dataclasses.fields(kind)}, {}
+    for name, value in manifest["settings"].items():
+        if name not in fields:  # Beam's own options can name code too.
+            raise UsageError(f"{path} has the setting {name!r}, which this tpuprep lacks. Upgrade tpuprep.")
+        names_code = is_function(fields[name]) or (name == "format" and value not in kind.formats)
+        if value and names_code and name not in flags:
+            raise UsageError(
+                f"{path} was made with code that is not tpuprep's, and naming it there does not run it. "
+                f"If you trust it, add {flag(name)} {shlex.quote(str(value))}."
+            )
+        # It lists every setting, so a default there is no choice, but for what a reused graph would otherwise decide.
+        if name not in flags and (
+            value != default_of(fields[name]) or fields[name].metadata["option"].scope == STORAGE
+        ):
+            recorded[name] = value
+    return {name: value for name, value in recorded.items() if value != []}
 
 
 def _yaml_entries(path: str, content: bytes) -> list[tuple[str, str, Any]]:

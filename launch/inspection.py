@@ -8,7 +8,7 @@ import numpy as np
 
 from launch.summary import feature_table, split_table, vocabulary_line
 from tpuprep.data import PreparedData
-from tpuprep.manifest import TRAIN
+from tpuprep.manifest import TRAIN, unused_lines
 
 _EXAMPLES = 3
 
@@ -22,7 +22,7 @@ def examples(data: PreparedData) -> list[dict[str, Any]]:
         example: dict[str, Any] = {}
         for name in (name for name in data.manifest["features"] if name in batch):
             value, side = batch[name][0], name.removesuffix("_ids")
-            if side in vocabularies:
+            if side in vocabularies and (name != side or vocabularies[side]["tokenizer"] == "label"):
                 example[name] = data.decode(value, side)
             elif isinstance(value, bytes):
                 example[name] = value.decode(errors="replace")
@@ -60,7 +60,8 @@ def as_text(data: PreparedData) -> Iterator[str]:
         yield f"Example {number} of {_first_split(data)}:"
         for name, value in example.items():
             text = f"from {value['min']:.4g} to {value['max']:.4g}" if isinstance(value, dict) else str(value)
-            yield f"  {name}: " + text.replace("\n", "\\n")
+            yield f"  {name}: {text}"
+    yield from (f"Not used: {line}" for line in unused_lines(manifest))
     yield from (f"Warning: {warning}" for warning in manifest["warnings"])
     yield "To load it:"
     yield from (f"  {line}" for line in snippet(data))

@@ -3,35 +3,20 @@
 import contextlib
 import ctypes
 import gc
-import importlib.abc
-import logging
 import os
-import sys
-import warnings
 from collections.abc import Iterator, Sequence
 
-from beam_pipeline.ahead import AT_ONCE
-from beam_pipeline.machine import CAN_FORK, allowed_cores, cores
+from beam_pipeline.files.ahead import AT_ONCE, stay_on_one_thread
+from beam_pipeline.settings.machine import CAN_FORK, allowed_cores, cores
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
-# Beam and Keras import these if they can, and a local run uses none of them.
-_UNUSED_LOCALLY = (
-    "apache_beam.io.gcp.bigquery",
-    "google.cloud.dataflow",
-    "h5py",
-    "PIL",
-    "pymongo",
-    "scipy",
-)
 
 
-def quieten() -> None:
-    """TensorFlow's C++ writes to descriptor 2 before any setting can stop it, so our messages move to a copy."""
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    logging.disable(logging.CRITICAL)
-    warnings.simplefilter("ignore")
-    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+def prepare_imports() -> None:
+    """What Arrow and NumPy read as they are imported, which Beam does as soon as one of its options is given."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # So that the limits in `tune` hold for Arrow too.
+    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # No thread may be running at the fork.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def may_fork(beam_args: Sequence[str]) -> bool:
@@ -43,11 +28,10 @@ def tune(workers: int | None, fork: bool) -> None:
     workers = workers or cores()
     here = 1 if fork else workers  # The workers in one process.
     batches = 1 if fork and workers >= len(allowed_cores()) else AT_ONCE * here
+    if batches == 1:
+        stay_on_one_thread()
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(batches))
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # So that the limits below hold for Arrow too.
-    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # No thread may be running at the fork.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # As tf.Transform sets it, but before Keras 3 is imported too.
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
     with contextlib.suppress(OSError, AttributeError):  # glibc only.
@@ -58,17 +42,6 @@ def tune(workers: int | None, fork: bool) -> None:
         mallopt(_M_TOP_PAD, 64 << 20)
         # With an arena for each thread, what one frees is of no use to the next; with one in all, they queue for it.
         mallopt(_M_ARENA_MAX, here)
-
-
-class _Hider(importlib.abc.MetaPathFinder):
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name in _UNUSED_LOCALLY:
-            raise ModuleNotFoundError(f"tpuprep leaves {name} out of a local run.", name=name)
-
-
-def hide_unused_libraries() -> None:
-    """Makes them look uninstalled, which saves a tenth of the import."""
-    sys.meta_path.insert(0, _Hider())
 
 
 @contextlib.contextmanager

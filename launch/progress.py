@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from beam_pipeline.runners import Watcher
-from launch.terminal import inert
+from beam_pipeline.runners.base import Watcher
+from tpuprep.errors import one_line
 
 _STAGES = ("unpacked", "read", "checked", "analysed", "shuffled", "written")
 _LOG_SECONDS = 5
@@ -26,7 +26,7 @@ class Progress(Watcher):
         self._began = self._seen = self._logged = time.monotonic()
 
     def say(self, text: str) -> None:
-        self._console.print(inert(text))
+        self._console.print(one_line(text))
 
     def progress(self, counts: Mapping[str, int], total: int | None) -> None:
         now, stage = time.monotonic(), next((stage for stage in reversed(_STAGES) if counts.get(stage)), None)

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from launch.terminal import columns
 from tpuprep.errors import size_text
-from tpuprep.manifest import REJECTS, REPORT, Manifest
+from tpuprep.manifest import REJECTS, REPORT, Manifest, unused_lines
 
 if TYPE_CHECKING:
-    from beam_pipeline.estimate import Estimate
+    from beam_pipeline.dry_run import Estimate
 
 
 def split_table(manifest: Manifest) -> list[str]:
@@ -17,9 +17,10 @@ def split_table(manifest: Manifest) -> list[str]:
     if any(split["inputs"] != split["examples"] for split in splits):
         table["from inputs"] = [f"{split['inputs']:,}" for split in splits]
     table["rejected"] = [f"{split['rejected']:,}" for split in splits]
-    if manifest["job"] == "keywords" or manifest["settings"].get("truncate"):
-        table["trimmed" if manifest["job"] == "keywords" else "cut"] = [f"{split['shortened']:,}" for split in splits]
-    for side in (side for side in manifest["vocabularies"] if side != "label"):
+    for setting, heading in (("long_clips", "trimmed"), ("truncate", "cut")):
+        if manifest["settings"].get(setting):
+            table[heading] = [f"{split['shortened']:,}" for split in splits]
+    for side in (side for side, info in manifest["vocabularies"].items() if info["tokenizer"] != "label"):
         table[f"unknown {side}"] = [f"{split.get('unknown_rate', {}).get(side, 0):.2%}" for split in splits]
     table["shards"] = [f"{len(split['shards']):,}" for split in splits]
     table["size"] = [size_text(sum(shard["bytes"] for shard in split["shards"])) for split in splits]
@@ -32,8 +33,10 @@ def feature_table(features: Mapping[str, Any], buckets: list[int] | None) -> lis
 
 
 def vocabulary_line(manifest: Manifest) -> Iterator[str]:
+    labels = sorted({label for split in manifest["splits"].values() for label in split.get("labels", ())})
+    shown = f" ({', '.join(label[:30] for label in labels[:6])}{', ...' if labels[6:] else ''})"
     sizes = [
-        f"{info['size']:,} labels" if name == "label" else f"{name} {info['size']:,} ({info['tokenizer']})"
+        f"{info['size']:,} labels{shown}" if name == "label" else f"{name} {info['size']:,} ({info['tokenizer']})"
         for name, info in manifest["vocabularies"].items()
     ]
     if sizes:
@@ -54,6 +57,7 @@ def summary(manifest: Manifest, directory: str) -> Iterator[str]:
             yield f"Rejected from {name}: {counts} (see {REJECTS})"
     if manifest["leaks"] and len(manifest["splits"]) > 1:
         yield f"Leaks between splits: {', '.join(f'{count:,} {kind}' for kind, count in manifest['leaks'].items())}"
+    yield from (f"Not used: {line}" for line in unused_lines(manifest))
     yield from (f"Warning: {warning}" for warning in manifest["warnings"])
     yield f"The dataset is in {directory}. Open {REPORT} there to see it."
 

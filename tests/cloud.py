@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gcp_storage_emulator.server import create_server
 
-from beam_pipeline import gcs, storage
+from beam_pipeline.files import gcs, storage
 from tests.helpers import clean_environment
 
 BUCKET = "gs://bucket"

@@ -13,6 +13,8 @@ import soundfile
 import tensorflow as tf
 
 import tpuprep
+from beam_pipeline.jobs.plan import Request
+from beam_pipeline.readers.rows import in_groups
 from launch.cli import main
 
 REPOSITORY = Path(__file__).parent.parent
@@ -41,6 +43,18 @@ def refusal(job, output, *arguments, status=1):
     assert found == status, printed
     assert "Traceback" not in printed and not (Path(output) / "dataset.json").exists()
     return printed[printed.index("tpuprep: ") :]
+
+
+def opened(settings):
+    """The job, and its readers."""
+    return Request(settings).plan()
+
+
+def rows_of(settings):
+    """The rows that the readers give, before any check, with no pipeline."""
+    job, readers = opened(settings)
+    reads = (job.reading.read(reader, group) for reader in readers for group in in_groups(reader.sections()))
+    return [row for some in reads for read in some for row in read.rows.to_pylist()]
 
 
 def clean_environment(**more):

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from beam_pipeline import ahead
-from beam_pipeline.ahead import AT_ONCE, announced, mapped_ahead, one_ahead
+from beam_pipeline.files import ahead
+from beam_pipeline.files.ahead import AT_ONCE, announced, mapped_ahead, one_ahead
 
 
 def test_results_keep_their_order_when_a_later_one_is_ready_first():
@@ -25,14 +25,11 @@ def test_only_a_few_items_are_taken_before_they_are_needed():
     assert len(taken) == 2 + AT_ONCE
 
 
-def test_a_worker_on_one_core_takes_no_threads_until_it_gets_another(monkeypatch):
-    cores = [0]
-    monkeypatch.setattr(ahead, "allowed_cores", lambda: cores)
-    results = mapped_ahead(lambda number: (number, threading.get_ident()), range(6), remote=False)
-    found = [next(results), next(results)]
-    cores.append(1)
-    found += results
-    assert [(number, thread == threading.get_ident()) for number, thread in found] == [(n, n < 2) for n in range(6)]
+@pytest.mark.parametrize(("cores", "remote", "threaded"), [(1, False, False), (2, False, True), (1, True, True)])
+def test_threads_are_taken_only_for_a_spare_core_or_a_bucket(cores, remote, threaded, monkeypatch):
+    monkeypatch.setattr(ahead, "allowed_cores", lambda: list(range(cores)))
+    threads = mapped_ahead(lambda _: threading.get_ident(), range(6), remote)
+    assert [thread != threading.get_ident() for thread in threads] == [threaded] * 6
 
 
 @pytest.mark.parametrize("items, wanted", [("", ""), ("a", "Aa"), ("abc", "ABaCbc")])

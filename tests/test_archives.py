@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from beam_pipeline import archives
+from beam_pipeline.files import archives
 from tests.helpers import assert_same_records, prepare, refusal, rejects, write
 
 

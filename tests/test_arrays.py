@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from beam_pipeline.readers import arrays as reader
-from beam_pipeline.readers import npy
+from beam_pipeline.readers.arrays import aligned as reader
+from beam_pipeline.readers.arrays import npy
 from tests.helpers import by_id, prepare, reasons, refusal, write
 
 
@@ -23,7 +23,7 @@ def test_three_arrays_load_together_as_static_batches_of_thirty(tmp_path):
 
 @pytest.mark.parametrize("form", ["npz", "folder"])
 def test_kinds_and_shapes_are_kept_across_chunks(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_CHUNK_ROWS", 3)
+    monkeypatch.setattr(reader, "_BATCH_ROWS", 3)
     monkeypatch.setattr(npy, "_COLUMN_MAJOR_BYTES", 300)
     random = np.random.default_rng(0)
     arrays = {

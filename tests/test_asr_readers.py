@@ -6,13 +6,11 @@ import json
 import numpy as np
 import pytest
 
-from beam_pipeline import AsrSettings, plan
-from beam_pipeline.jobs import clips
-from beam_pipeline.jobs.asr import AsrJob
-from beam_pipeline.readers.kaldi_commands import converted_file
-from beam_pipeline.stages.read import table_of
-from tests.helpers import tone, write
-from tests.test_tables import as_csv, rows_of
+from beam_pipeline import AsrSettings, check_reader
+from beam_pipeline.jobs import asr
+from beam_pipeline.readers.audio.kaldi_commands import conversion_in
+from tests.helpers import opened, rows_of, tone, write
+from tests.test_tables import as_csv
 from tpuprep import TpuprepError
 
 TEXTS = ["null", "007", '"an open quote, and é']
@@ -83,28 +81,25 @@ LAYOUTS = {
 }
 
 
+READERS = {reader.name: reader for reader in asr.KIND.readers}
+
+
 def test_every_reader_has_a_case():
-    assert set(LAYOUTS) == {reader.name for reader in AsrJob.readers} <= set(AsrSettings.formats)
+    assert set(LAYOUTS) == set(READERS) <= set(AsrSettings.formats)
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_conformance(name, tmp_path):
     LAYOUTS[name](root := tmp_path / "corpus")
-    job = plan.make_job(settings := AsrSettings(input=root))
-    assert [reader.name for reader in plan.open_readers(job, {})] == [name]
+    settings = AsrSettings(input=root)
+    assert [reader.name for reader in opened(settings).readers] == [name]
     rows = rows_of(settings)
     assert rows == rows_of(AsrSettings(input=root, format=name))
-    assert [(row["transcript"], row["split"], row["reason"]) for row in rows] == [
-        (text, "train", None) for text in TEXTS
+    assert [row["transcript"] for row in rows] == TEXTS and all(row["location"].startswith(str(root)) for row in rows)
+    expected = [
+        {"transcript": text, "split": "train", "waveform": own} for text, own in zip(TEXTS, SOUNDS, strict=True)
     ]
-    assert len({row["id"] for row in rows}) == 3 and all(row["location"].startswith(str(root)) for row in rows)
-    assert {row["split"] for row in rows_of(AsrSettings(input=f"other={root}"))} == {"other"}
-
-    _, decoded = clips.decode(
-        clips.with_versions(table_of(rows, job.schema()), ""), job.tracks[0].part, np.ones(3, bool)
-    )
-    for found, sound in zip(decoded.waveforms.numpy(), SOUNDS, strict=True):
-        np.testing.assert_allclose(found, sound, atol=1e-4)
+    check_reader(READERS[name], settings, expected)
 
 
 def test_kaldi_accounts_for_what_is_on_one_side_only(tmp_path):
@@ -137,12 +132,13 @@ def test_librispeech_accounts_for_what_is_on_one_side_only(tmp_path):
         ("ffmpeg -ss 3 -i a.mp3 -f wav - |", None),
         ("flac -cds a.flac | sox - -t wav - |", None),
         ("flac -cds $(id).flac |", None),
-        ("sph2pipe -f wav -c 1 a.sph |", None),
+        ("sph2pipe -f wav -t 0:5 a.sph |", None),
+        ("sph2pipe -f wav -p a.sph |", "a.sph"),
         ("|", None),
     ],
 )
 def test_only_a_plain_conversion_names_its_file(command, file):
-    assert converted_file(command) == file
+    assert conversion_in(command) == (file and (file, None))
 
 
 def test_a_manifest_whose_files_are_elsewhere_says_where_it_looked(tmp_path):

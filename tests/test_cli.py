@@ -5,10 +5,10 @@ import json
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 
-from beam_pipeline.estimate import estimate
-from beam_pipeline.layout import shard_count
-from beam_pipeline.options import flag
+from beam_pipeline.dataset.layout import shard_count
+from beam_pipeline.dry_run import estimate
 from beam_pipeline.settings import JOBS
+from beam_pipeline.settings.options import flag
 from launch import arguments
 from launch.progress import progress_line
 from tests import samples
@@ -52,14 +52,16 @@ def test_help_and_mistakes_import_nothing_heavy():
     script = """
 import sys
 from launch.cli import main
-assert main(["asr", "--input", "a", "--output", "b", "--runner", "X", "--bogus"]) == 2
+assert main(["asr", "--input", "a", "--output", "b", "--seed", "many"]) == 2
 try:
     main(["asr", "--help"])
 except SystemExit:
     print("heavy:", [name for name in ("tensorflow", "apache_beam", "numpy", "pyarrow") if name in sys.modules])
+assert main(["asr", "--input", "a", "--output", "b", "--runner", "X", "--bogus"]) == 2
+print("tensorflow:", "tensorflow" in sys.modules)
 """
     printed = python("-c", script)
-    assert "--subsampling" in printed and printed.endswith("heavy: []\n")
+    assert "--subsampling" in printed and printed.endswith("heavy: []\ntensorflow: False\n")
 
 
 def test_beams_options_are_all_known_and_none_is_ours():

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from beam_pipeline.columns import joined
-from beam_pipeline.examples import encode
-from beam_pipeline.hashing import string_tensor
-from beam_pipeline.tfrecords import RecordWriter
-from beam_pipeline.vocabularies import counted
+from beam_pipeline.dataset.examples import encode
+from beam_pipeline.dataset.tfrecords import RecordWriter
+from beam_pipeline.jobs.vocabularies import counted
+from beam_pipeline.rows.byte_columns import joined
+from beam_pipeline.rows.hashing import string_tensor
 from transforms.recipe import VocabularyRule
 
 RANGES = st.sampled_from([(0, 127), (0, 2**18 - 1), (0, 2**18), (-(2**63), 2**63 - 1)])

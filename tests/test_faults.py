@@ -9,9 +9,8 @@ import sys
 import pytest
 
 import tpuprep
-from beam_pipeline import layout, output
-from beam_pipeline.stages import commit, write
-from beam_pipeline.tfrecords import RecordWriter
+from beam_pipeline.dataset import commit, layout, output, shards
+from beam_pipeline.dataset.tfrecords import RecordWriter
 from tests import helpers, samples
 from tests.helpers import REPOSITORY, assert_same_records, command, prepare, python, refusal, snapshot, tone
 
@@ -90,13 +89,13 @@ def test_changed_text_is_noticed_even_with_the_same_size_and_time(tmp_path):
 
 
 def test_work_that_is_done_twice_changes_no_count(corpus, made, tmp_path, monkeypatch):
-    content, planning, shards = write.ShardContent, commit.finish_commit, []
-    monkeypatch.setattr(write, "_finished", lambda *_: None)
-    monkeypatch.setattr(write, "ShardContent", lambda *arguments: shards.append(arguments[2]) or content(*arguments))
+    content, planning, places = shards.ShardContent, commit.finish_commit, []
+    monkeypatch.setattr(shards, "_finished", lambda *_: None)
+    monkeypatch.setattr(shards, "ShardContent", lambda *arguments: places.append(arguments[2]) or content(*arguments))
     monkeypatch.setattr(commit, "finish_commit", lambda folder: planning(folder) | planning(folder))
     helpers.write(tmp_path / "in/train/low/bad.wav", b"")
     data = prepare("keywords", tmp_path / "out", *corpus, "--direct_runner_bundle_repeat", 1)
-    assert len(shards) == 12 and len(set(shards)) == 6 and len(helpers.rejects(data.path)) == 1
+    assert len(places) == 12 and len(set(places)) == 6 and len(helpers.rejects(data.path)) == 1
     assert_same_records(data.path, made("keywords").path)
     assert command("verify", data.path)[0] == 0
 

@@ -8,18 +8,18 @@ import soundfile
 import tensorflow as tf
 import transformers
 
-from beam_pipeline.estimate import SampleAnalyzers
+from beam_pipeline.dry_run import SampleAnalyzers
 from tests.helpers import RATE, numpy_stft, tone
 from tests.samples import voice
 from tpuprep import UsageError
 from tpuprep.graph import ragged_clips
 from transforms.frontends import NAMES, frontend
 from transforms.frontends.filters import filtered
-from transforms.spectrogram import SpectrogramPart
+from transforms.spectrogram import SpectrogramStep
 
 
 def features(name, clips, seconds, normalize="none", **parameters):
-    part = SpectrogramPart("", frontend(name, RATE, **parameters), round(seconds * RATE), normalize)
+    part = SpectrogramStep("", frontend(name, RATE, **parameters), round(seconds * RATE), normalize)
     outputs = part.apply({"waveform": ragged_clips(clips)}, SampleAnalyzers())
     return outputs["spectrogram"].numpy(), outputs["spectrogram_length"].numpy()
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from beam_pipeline import gcs, storage
+from beam_pipeline.files import gcs, storage
 from tests import cloud, samples
 from tests.helpers import assert_same_records, command, prepare, python, records, rejects, write
 
@@ -76,8 +76,7 @@ def test_a_lasting_storage_error_stops_the_run_and_is_no_corrupt_clip(status, wo
     assert found == 1 and words in printed and "corrupt" not in printed
 
 
-def test_the_command_misses_none_of_the_libraries_that_it_hides(bucket, tmp_path):
-    """Only a process of its own hides them. This one reaches for Parquet and for a bucket."""
+def test_the_command_s_own_forked_workers_reach_a_bucket(bucket, tmp_path):
     pq.write_table(pa.table({"source": ["a b", "c"], "target": ["d", "e f"]}), tmp_path / "pairs.parquet")
     storage.copy(str(tmp_path / "pairs.parquet"), source := f"{cloud.BUCKET}/pairs.parquet")
     python("-m", "launch", "translation", "--input", source, "--output", f"{cloud.BUCKET}/own")

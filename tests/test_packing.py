@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_pipeline.buckets import choose_buckets
-from beam_pipeline.packing import Packer
+from beam_pipeline.jobs.buckets import choose_buckets
+from beam_pipeline.jobs.packing import Packer
 from tests.helpers import by_id, prepare, records
 
 LENGTH, PAD = 8, 9

@@ -33,6 +33,14 @@ def surface():
                     if not member.startswith("_"):
                         yield f"{path}.{member}"
                         yield from parameters(f"{path}.{member}", value) if callable(value) else ()
+            elif item is beam_pipeline.Reader:
+                yield from (f"{path}.{name}" for name in ("name", "jobs", "input", "warnings"))
+                for name in ("__init__", "recognises", "sections", "read", "describe", "uses"):
+                    yield from parameters(f"{path}.{name}", getattr(item, name))
+            elif item is beam_pipeline.Input:
+                yield from (f"{path}.{name}" for name in ("path", "target", "text_file"))
+            elif item is beam_pipeline.Section:
+                yield from list(parameters(path, item))[:2]
             elif inspect.isfunction(item) or dataclasses.is_dataclass(item):
                 yield from parameters(path, item)
     for command, parser in make_parser()._subparsers._group_actions[0].choices.items():

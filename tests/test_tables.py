@@ -13,26 +13,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_pipeline import KeywordsSettings, TranslationSettings, plan
-from beam_pipeline.readers.line_pairs import drift
-from beam_pipeline.stages.read import read_part
-from beam_pipeline.tables import lines
-from tests.helpers import tone, write
+from beam_pipeline import KeywordsSettings, TranslationSettings
+from beam_pipeline.files import text as lines
+from beam_pipeline.readers.text.line_pairs import drift
+from tests.helpers import opened, rows_of, tone, write
 from tpuprep import TpuprepError
 
 PAIRS = [("Hello, you.", "Salut, toi."), ('He said "no"', "Il a dit « non »"), ("007", "null")]
-
-
-def rows_of(settings):
-    job = plan.make_job(settings)
-    readers = plan.open_readers(job, {})
-    return [
-        row
-        for reader in readers
-        for part in reader.parts()
-        for read in read_part(job, reader, part)
-        for row in read.rows.to_pylist()
-    ]
 
 
 def pairs_in(path, **settings):
@@ -166,9 +153,10 @@ def test_options_settle_what_is_ambiguous(tmp_path):
         pairs_in(path, source_column="question", target_column="anwser")
 
 
-def test_encoding_does_not_garble_the_side_that_is_utf8(tmp_path):
+def test_each_file_may_have_its_own_encoding(tmp_path):
     source, target = write(tmp_path / "a", "café\n"), write(tmp_path / "b", "thé\n".encode("cp1252"))
-    assert pairs_in(source, target=target, encoding="cp1252") == [("café", "thé")]
+    assert pairs_in(source, target=target, encoding_of=f"{target}=cp1252") == [("café", "thé")]
+    assert pairs_in(source, target=target, encoding="cp1252", encoding_of=f"{source}=utf-8") == [("café", "thé")]
 
 
 def test_inputs_with_opposite_directions_are_refused(tmp_path):
@@ -178,10 +166,10 @@ def test_inputs_with_opposite_directions_are_refused(tmp_path):
 
 
 def test_a_large_file_is_divided_and_keeps_its_line_numbers(tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "STRETCH_BYTES", 1000)
+    monkeypatch.setattr(lines, "RANGE_BYTES", 1000)
     path = write(tmp_path / "t.tsv", "source\ttarget\r\n" + "".join(f"é{n}\tb\r\n" for n in range(2, 900)))
-    (reader,) = plan.open_readers(plan.make_job(TranslationSettings(input=path)), {})
-    assert len(list(reader.parts())) > 5
+    (reader,) = opened(TranslationSettings(input=path)).readers
+    assert len(list(reader.sections())) > 5
     assert [(row["line"], row["source"]) for row in rows_of(TranslationSettings(input=path))] == [
         (n, f"é{n}") for n in range(2, 900)
     ]
@@ -193,7 +181,7 @@ def test_a_large_file_is_divided_and_keeps_its_line_numbers(tmp_path, monkeypatc
     st.integers(-3, 3),
     st.sampled_from(["", "\n", "\r\n"]),
 )
-def test_divided_line_pairs_stay_aligned_or_stop(tmp_path_factory, pairs, stretch_bytes, extra, ending):
+def test_divided_line_pairs_stay_aligned_or_stop(tmp_path_factory, pairs, range_bytes, extra, ending):
     sources, targets = ([f"{side}." for side in sides] for sides in zip(*pairs, strict=True))
     sources, targets = sources + [""] * -extra + ["end"], targets + [""] * extra + ["fin"]
     folder = tmp_path_factory.mktemp("pairs")
@@ -201,7 +189,7 @@ def test_divided_line_pairs_stay_aligned_or_stop(tmp_path_factory, pairs, stretc
         input=write(folder / "a", "\ufeff" + "\n".join(sources) + ending),
         target=write(folder / "b", (ending or "\n").join(targets)),
     )
-    with mock.patch.object(lines, "STRETCH_BYTES", stretch_bytes):
+    with mock.patch.object(lines, "RANGE_BYTES", range_bytes):
         if extra:
             with pytest.raises(TpuprepError, match=f"has {len(sources)} lines but .* has {len(targets)}"):
                 rows_of(settings)
@@ -212,12 +200,12 @@ def test_divided_line_pairs_stay_aligned_or_stop(tmp_path_factory, pairs, stretc
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_line_pairs_are_divided_unless_a_side_is_compressed(packed, tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "STRETCH_BYTES", 100)
+    monkeypatch.setattr(lines, "RANGE_BYTES", 100)
     text = "".join(f"line {n}\n" for n in range(200)).encode()
     target = write(tmp_path / "b", gzip.compress(text) if packed else text)
     settings = TranslationSettings(input=write(tmp_path / "a", text), target=target)
-    (reader,) = plan.open_readers(plan.make_job(settings), {})
-    assert len(reader.parts()) == 1 if packed else len(reader.parts()) > 5
+    (reader,) = opened(settings).readers
+    assert min(len(reader.sections()), 6) == (1 if packed else 6)
     assert [row["target"] for row in rows_of(settings)] == text.decode().splitlines()
 
 

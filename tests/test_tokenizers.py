@@ -9,8 +9,9 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_pipeline.vocabularies import trained
-from beam_pipeline.vocabularies.imported import imported_tokenizer
+from beam_pipeline.files.text import Encodings
+from beam_pipeline.jobs.vocabularies import trained
+from beam_pipeline.jobs.vocabularies.imported import imported_tokenizer
 from tests.helpers import write
 from tpuprep import TpuprepError
 from tpuprep.vocabulary import detokenize, parse_tokens
@@ -23,7 +24,7 @@ def normalised(sentence):
 
 
 def imported(path, start=True, end=True):
-    return imported_tokenizer(str(path), Tokenizer("word"), None, None, start=start, end=end)
+    return imported_tokenizer(str(path), Tokenizer("word"), None, Encodings(), start=start, end=end)
 
 
 def ids_of(tokenizer, sentences):

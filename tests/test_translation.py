@@ -127,7 +127,7 @@ def test_every_hard_text_has_its_expected_result(hard, tmp_path):
     options = [
         word for name in ("specials", "accents", "utf16", "cp1252") for word in ("--input", text / f"{name}.tsv")
     ]
-    data = prepare("translation", tmp_path / "tables", *options, "--encoding", "cp1252")
+    data = prepare("translation", tmp_path / "tables", *options, "--encoding-of", f"{text}/cp1252.tsv=cp1252")
     assert data.vocabulary("source") == [*SPECIALS, "caf\u00e9", "tea", "x"]
     assert decoded_pairs(data)["utf16.tsv:1"] == decoded_pairs(data)["cp1252.tsv:1"] == ["tea", "th\u00e9"]
     row = by_id(data.path)["specials.tsv:1"]

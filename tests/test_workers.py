@@ -10,12 +10,12 @@ import apache_beam as beam
 import psutil
 import pytest
 
-from beam_pipeline import machine
 from beam_pipeline.runners.base import wait_for
-from beam_pipeline.runners.dealer import Dealer
-from beam_pipeline.runners.forks import Fork
-from beam_pipeline.runners.harness import Harness
-from beam_pipeline.stages.steps import spread, step
+from beam_pipeline.runners.local.dealer import Dealer
+from beam_pipeline.runners.local.forks import Fork
+from beam_pipeline.runners.local.harness import Harness
+from beam_pipeline.settings import machine
+from beam_pipeline.stages.base import Spread, Step
 from tests import helpers, samples
 from tests.helpers import assert_same_records, prepare, python
 from tpuprep.errors import TpuprepError
@@ -29,12 +29,17 @@ def workers(request):
         yield [first, second]
 
 
+class Calling(Step):
+    def __init__(self, function):
+        self.run = function
+
+
 def run(workers, count, function, *arguments):
     """Calls the function on each number below `count` and their sum, in a bundle for each number."""
     pipeline = beam.Pipeline(Dealer(workers))
-    numbers = spread(pipeline | beam.Create([(number, number) for number in range(count)], reshuffle=False), "Spread")
+    numbers = pipeline | beam.Create([(number, number) for number in range(count)], reshuffle=False) | Spread()
     total = pipeline | "Again" >> beam.Create(range(count)) | beam.CombineGlobally(sum)
-    numbers | step("Work", function, beam.pvalue.AsSingleton(total), *arguments)
+    numbers | beam.ParDo(Calling(function), beam.pvalue.AsSingleton(total), *arguments)
     wait_for(pipeline)
 
 
@@ -46,23 +51,17 @@ def until(condition):
 
 
 def wait_for_the_rest(number, total, folder):
-    """The first call returns only once every other has, and its worker has every core."""
+    """The first call returns only once every other has."""
     if number == 0:
-        until(lambda: len(list(folder.iterdir())) == 10 and len(machine.allowed_cores()) == int(folder.name))
-    (folder / str(number)).write_text(f"{total} {os.getpid()} {machine.allowed_cores()}")
+        until(lambda: len(list(folder.iterdir())) == 10)
+    (folder / str(number)).write_text(f"{total} {os.getpid()}")
     yield number
 
 
-def test_a_slow_bundle_holds_up_no_other_and_then_gets_the_idle_cores(workers, tmp_path):
-    cores = machine.allowed_cores()
-    (folder := tmp_path / str(len(cores))).mkdir()
-    run(workers, 11, wait_for_the_rest, folder)
-    slow, *rest = ((folder / str(number)).read_text().split(" ", 2) for number in range(11))
-    assert {total for total, _, _ in (slow, *rest)} == {"55"}
-    assert {int(pid) for _, pid, _ in (slow, *rest)} == {worker.pid for worker in workers}
-    halves = [cores[::2], cores[1::2] or cores] if isinstance(workers[1], Fork) else [cores]
-    assert {held for _, _, held in rest} <= set(map(str, halves))
-    assert machine.allowed_cores() == cores
+def test_a_slow_bundle_holds_up_no_other(workers, tmp_path):
+    run(workers, 11, wait_for_the_rest, tmp_path)
+    totals, processes = zip(*((tmp_path / str(number)).read_text().split() for number in range(11)), strict=True)
+    assert set(totals) == {"55"} and len(set(processes)) == (2 if isinstance(workers[1], Fork) else 1)
 
 
 def fail_in_reverse(number, _, folder):
@@ -152,9 +151,3 @@ def test_a_container_gets_a_worker_for_each_core_of_its_quota(files, wanted, tmp
     for name, content in files.items():
         helpers.write(tmp_path / name, content)
     assert machine.cores() == wanted
-
-
-def test_cores_are_shared_only_when_there_are_too_few(monkeypatch):
-    monkeypatch.setattr(machine, "allowed_cores", lambda: [2, 3, 6])
-    assert machine.shares_of_cores(2) == [[2, 6], [3]]
-    assert machine.shares_of_cores(4) == [[2], [3], [6], [2]]

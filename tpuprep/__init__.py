@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tpuprep.derived import one_hot
     from tpuprep.specaugment import Policy, augment, spec_augment
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Policy", "PreparedData", "TpuprepError", "UsageError", "augment", "load", "one_hot", "spec_augment"]
 
 # Imported on first use, so that `tpuprep --help` does not wait for TensorFlow.

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tpuprep import keras_io, serving
 from tpuprep.batches import Request, batches, feature_spec, split_shards
+from tpuprep.conventions import conventions
 from tpuprep.derived import Features, default_one_hots, one_hot_sources
 from tpuprep.errors import TpuprepError, UsageError, suggest
 from tpuprep.graph import graph_inputs, load_graph
@@ -137,7 +138,8 @@ class PreparedData:
         `inputs` and `target` are a feature's name, or several, which gives a dict.
         With `one_hot=True` the default target is the one-hot one.
         """
-        default_inputs, default_target = keras_io.default_names(self.manifest)
+        usual = conventions(self.manifest)
+        default_inputs, default_target = usual.model_inputs, usual.model_target
         one_hots = one_hot_sources(self.manifest)
         if default_target and options.get("one_hot"):
             default_target = next(iter(one_hots), default_target)
@@ -188,7 +190,10 @@ class PreparedData:
         return [stored_shapes(self.manifest, bucket) for bucket in range(len(self.manifest["buckets"] or [0]))]
 
     def vocabulary(self, name: str | None = None) -> list[str]:
-        """The tokens of `label`, `source` or `target`; item n has id n. The default is the one a model predicts."""
+        """The tokens of `label`, `source`, `target` or a kept label; item n has id n.
+
+        The default is the one a model predicts.
+        """
         name = self._vocabulary_name(name)
         if name not in self._tokens:
             self._tokens[name] = parse_tokens(_read(f"{self.directory}/{self.manifest['vocabularies'][name]['path']}"))
@@ -199,40 +204,49 @@ class PreparedData:
         name = self._vocabulary_name(name)
         tokens, info = self.vocabulary(name), self.manifest["vocabularies"][name]
 
+        is_label = info["tokenizer"] == "label"
+
         def text(row: Any) -> Any:
-            if name == "label" and not isinstance(row, list):
-                return detokenize([row], tokens, info)
-            if name == "label" or (row and isinstance(row[0], list)):
+            if is_label and not isinstance(row, list):
+                return "" if row == -1 and name != "label" else detokenize([row], tokens, info)
+            if is_label or (row and isinstance(row[0], list)):
                 return [text(item) for item in row]
             return detokenize(row, tokens, info)
 
         rows = _nested(ids)
-        return text(rows if name == "label" or isinstance(rows, list) else [rows])
+        return text(rows if is_label or isinstance(rows, list) else [rows])
 
     def references(self, split: str, feature: str | None = None) -> list[str]:
         """Each record's target as it came, in stored order, so that `index` leads to it.
 
-        `feature` picks another string instead: `id` or `source_text`. Jobs without text or labels give `id`.
+        `feature` picks another string instead: `id`, `source_text`, or a kept text or label.
+        Jobs without text or labels give `id`.
         """
         self._check_split(split)
         features = self.manifest["features"]
         texts = [name for name in features if features[name]["dtype"] == "string" and not features[name]["shape"]]
-        labels = ["label"] if "label" in self.manifest["vocabularies"] else []
-        name = feature or next(name for name in (*labels, "target_text", "id") if name in labels + texts)
+        labels = [name for name, info in self.manifest["vocabularies"].items() if info["tokenizer"] == "label"]
+        name = feature or ("label" if "label" in labels else "target_text" if "target_text" in texts else "id")
         if name not in labels + texts:
             raise UsageError(f"There is no text feature {name!r}. There are: {', '.join(labels + texts)}.")
         spec = {name: feature_spec(self.manifest, 0)[name]}
         values: list[Any] = []
         for shards in split_shards(self.directory, self.manifest, split):
-            for records in once(shards, Host(), None, False, 1).batch(256):
-                values += tf.io.parse_example(records, spec)[name].numpy().tolist()
+            try:
+                for records in once(shards, Host(), None, False, 1).batch(256):
+                    values += tf.io.parse_example(records, spec)[name].numpy().tolist()
+            except (tf.errors.InvalidArgumentError, tf.errors.DataLossError, tf.errors.NotFoundError) as error:
+                raise TpuprepError(
+                    f"A shard of {split} in {self.directory} is damaged, or has lost records. "
+                    "`tpuprep verify` names it."
+                ) from error
         return self.decode(values, name) if name in labels else [value.decode() for value in values]
 
     def transform(self, inputs: Mapping[str, Any], *, one_hot: bool | None = None) -> Features:
         """Applies the saved graph to lists of raw examples. Labels and targets may be left out."""
         tensors = graph_inputs(self.manifest["graph"], inputs)
         features = serving.preprocess(self._graph, self.manifest, tensors, self._one_hots(one_hot))
-        if self.manifest["job"] == "keywords" and "label" in tensors and tf.executing_eagerly():
+        if "label" in self.manifest["vocabularies"] and "label" in tensors and tf.executing_eagerly():
             for label in tf.boolean_mask(tensors["label"], features["label"] < 0).numpy():
                 raise UsageError(f"{label.decode()!r} is not one of this dataset's labels; see vocabulary('label').")
         return features
@@ -245,13 +259,16 @@ class PreparedData:
         name = name or serving.serving_inputs(self.manifest)[0]
         if known.get(name, {}).get("kind") != "waveform":
             raise UsageError(f"The graph has no audio input {name!r}. Use transform() for text and arrays.")
-        clips = []
+        settings, clips = self.manifest["settings"], []
+        channel = (name == "target_waveform" and settings.get("target_channel")) or settings.get("channel")
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             try:
-                clip = audio.decode_bytes(_read(os.fspath(path)), known[name]["sample_rate"], known[name]["samples"])
+                clip = audio.decode_bytes(
+                    _read(os.fspath(path)), known[name]["sample_rate"], known[name]["samples"], channel
+                )
             except (audio.BadAudio, tf.errors.NotFoundError) as error:
                 raise TpuprepError(f"{path} cannot be used: {error}") from None
-            if clip.cut and self.manifest["job"] != "keywords":
+            if clip.cut and not conventions(self.manifest).trims_clips:
                 seconds = known[name]["samples"] / known[name]["sample_rate"]
                 warnings.warn(f"{path} was cut to this dataset's {seconds:g} s.", stacklevel=2)
             clips.append(clip.samples)

@@ -2,25 +2,13 @@
 
 import tensorflow as tf
 
+from tpuprep.conventions import Features, conventions
 from tpuprep.manifest import Manifest
-
-Features = dict[str, tf.Tensor]
 
 
 def one_hot(ids: tf.Tensor, depth: int, dtype: tf.DType = tf.float32) -> tf.Tensor:
     """One-hot targets, for use inside a training step, so that they exist only on the device."""
     return tf.one_hot(tf.cast(ids, tf.int32), depth, dtype=dtype)
-
-
-def shift_right(target_ids: tf.Tensor, mask: tf.Tensor, start_id: int, pad_id: int) -> tf.Tensor:
-    """Decoder inputs for teacher forcing.
-
-    target_ids  [7, 8, 3, 0]
-    mask        [1, 1, 1, 0]
-    result      [2, 7, 8, 0]
-    """
-    shifted = tf.pad(target_ids[:, :-1], [[0, 0], [1, 0]], constant_values=start_id)
-    return tf.where(mask > 0, shifted, tf.constant(pad_id, target_ids.dtype))
 
 
 def one_hot_sources(manifest: Manifest) -> dict[str, tuple[str, int]]:
@@ -51,18 +39,7 @@ def derive(stored: Features, manifest: Manifest, one_hots: list[str], dtype: tf.
         elif value.dtype != tf.string:
             value = tf.cast(value, dtype if value.dtype.is_floating else tf.int32)
         features[name] = value
-
-    if manifest["job"] == "asr" and "target_ids" in features:
-        ids, target = features["target_ids"], manifest["vocabularies"]["target"]
-        mask = features["target_mask"] = tf.sequence_mask(features["target_length"], ids.shape[1], tf.int32)
-        start_id = target["pad_id"] if target["start_id"] is None else target["start_id"]
-        features["decoder_input_ids"] = shift_right(ids, mask, start_id, target["pad_id"])
-
-    if manifest["job"] == "speech-pairs" and "target_spectrogram" in features:
-        frames, lengths = features["target_spectrogram"], features["target_length"]
-        features["decoder_input_spectrogram"] = tf.pad(frames[:, :-1], [[0, 0], [1, 0], [0, 0]])
-        features["stop"] = tf.cast(tf.range(frames.shape[1]) >= lengths[:, None] - 1, dtype)
-
+    features |= conventions(manifest).derived(features, dtype)
     for name, (source, depth) in one_hot_sources(manifest).items():
         if name not in one_hots:
             features.pop(name, None)

@@ -27,11 +27,24 @@ def load_graph(path: str, info: GraphInfo) -> Any:
 
 
 def apply_graph(graph: Any, info: GraphInfo, inputs: Mapping[str, Any]) -> Features:
-    """The outputs that follow from `inputs`. The graph wants every input, so absent ones get dummies."""
+    """The outputs that follow from `inputs`."""
+    outputs = graph.transform_fn(with_dummies(info["inputs"], inputs))
+    wanted = [output for name in inputs for output in info["inputs"][name]["outputs"]]
+    wanted += [output for output, needed in user_outputs(info).items() if inputs.keys() >= set(needed)]
+    return {output: outputs[output] for output in wanted}
+
+
+def user_outputs(info: GraphInfo) -> dict[str, list[str]]:
+    """The features of the user's own `preprocessing_fn`, each with the inputs that it needs."""
+    return info.get("user", {}).get("outputs", {})
+
+
+def with_dummies(known: Mapping[str, Mapping[str, Any]], inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The graph wants every one of its `known` inputs, so absent ones are filled with nothing."""
     given = next(iter(inputs.values()))
     count = given.nrows() if isinstance(given, tf.RaggedTensor) else tf.shape(given, tf.int64)[0]
     filled = dict(inputs)
-    for name, spec in info["inputs"].items():
+    for name, spec in known.items():
         if name in inputs:
             continue
         if spec["kind"] == "waveform":
@@ -40,8 +53,7 @@ def apply_graph(graph: Any, info: GraphInfo, inputs: Mapping[str, Any]) -> Featu
             )
         else:
             filled[name] = tf.zeros([count, *spec["shape"]], spec["dtype"])
-    outputs = graph.transform_fn(filled)
-    return {output: outputs[output] for name in inputs for output in info["inputs"][name]["outputs"]}
+    return filled
 
 
 def graph_inputs(info: GraphInfo, raw: Mapping[str, Any]) -> dict[str, Any]:

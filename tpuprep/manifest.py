@@ -1,9 +1,10 @@
 """The names in a dataset's folder, and the reading of `dataset.json`. docs/format.md describes both."""
 
 import json
+import re
 from typing import Any
 
-from tpuprep.errors import TpuprepError
+from tpuprep.errors import TpuprepError, counted
 
 FORMAT_VERSION = 1
 MANIFEST = "dataset.json"
@@ -12,6 +13,8 @@ GRAPH = "transform_fn"
 REJECTS = "rejects.jsonl"
 REPORT = "report.html"
 TRAIN = "train"
+FEATURE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+RESERVED_FEATURES = ("id", "index", "weight")  # Every record or batch has these.
 
 Manifest = dict[str, Any]
 
@@ -54,3 +57,13 @@ def stored_shapes(manifest: Manifest, bucket: int) -> dict[str, list[int]]:
         name: [length if size is None else size for size in feature["shape"]]
         for name, feature in manifest["features"].items()
     }
+
+
+def unused_lines(manifest: Manifest) -> list[str]:
+    """What lies in the input and was not read: a sentence for each kind."""
+    nouns = {"audio": "audio file", "tables": "table", "columns": "column", "lines": "title line"}
+    lines = []
+    for kind, found in manifest.get("unused", {}).items():
+        joint = ", such as" if found["count"] > len(found["examples"]) else ":"
+        lines.append(f"{counted(found['count'], nouns.get(kind, kind))}{joint} {'; '.join(found['examples'])}")
+    return lines

@@ -64,6 +64,8 @@ def once(shards: Shards, host: Host, seed: tf.Tensor | None, indexed: bool, memo
         records = tf.data.TFRecordDataset(path, shards.compression)
         if host.count > 1:
             records = records.skip(skip).take(take)
+        # A shard that has been emptied or cut between two records would otherwise just end early.
+        records = records.apply(tf.data.experimental.assert_cardinality(take))
         return tf.data.Dataset.zip(records, tf.data.Dataset.range(first, first + take)) if indexed else records
 
     if seed is None:

@@ -5,19 +5,18 @@ from typing import Any
 
 import tensorflow as tf
 
+from tpuprep.conventions import conventions
 from tpuprep.derived import Features, derive
 from tpuprep.errors import UsageError
-from tpuprep.graph import apply_graph
-from tpuprep.keras_io import Names, default_names, listed, select
+from tpuprep.graph import apply_graph, user_outputs
+from tpuprep.keras_io import Names, listed, select
 from tpuprep.manifest import Manifest
-
-_SERVED = {"keywords": "waveform", "asr": "waveform", "translation": "source", "speech-pairs": "source_waveform"}
 
 
 def serving_inputs(manifest: Manifest) -> list[str]:
     """The graph's inputs that exist at serving time: no label, transcript or target."""
-    job = manifest["job"]
-    return [_SERVED[job]] if job in _SERVED else list(manifest["graph"]["inputs"])
+    served = conventions(manifest).served
+    return [served] if served else list(manifest["graph"]["inputs"])
 
 
 def preprocess(graph: Any, manifest: Manifest, inputs: Mapping[str, Any], one_hots: list[str]) -> Features:
@@ -35,42 +34,53 @@ def export(graph: Any, manifest: Manifest, directory: str, model: Any, inputs: N
     """See `PreparedData.export`."""
     if tf.io.gfile.exists(directory) and not (tf.io.gfile.isdir(directory) and not tf.io.gfile.listdir(directory)):
         raise UsageError(f"{directory} already exists and is not an empty folder. Export to a new one.")
-    names = inputs or default_names(manifest)[0]
+    names = inputs or conventions(manifest).model_inputs
     if model is not None and names is None:
         raise UsageError("An arrays dataset has no default inputs. Name the model's with inputs=.")
-    known = manifest["graph"]["inputs"]
-    raw = [name for name in serving_inputs(manifest) if model is None or inputs is None or _feeds(known[name], inputs)]
-    audio = [name for name in raw if known[name]["kind"] == "waveform"]
-    specs = {name: tf.TensorSpec([None, *known[name]["shape"]], known[name]["dtype"], name) for name in raw}
-    if model is not None and names is not None:
-        specs |= _decoder_specs(graph, manifest, raw, listed(names))
+    raw = _raw_inputs(manifest, None if model is None or names is None else listed(names))
+    more = _decoder_specs(graph, manifest, raw, listed(names)) if model is not None and names is not None else {}
 
-    def serve(**given: tf.Tensor) -> Features:
-        tensors = {name: given.pop(name) for name in raw}
-        for name in audio:
-            lengths = given.pop(f"{name}_length", None)
-            tensors[name] = tf.RaggedTensor.from_tensor(tensors[name], lengths)
-        features = given | preprocess(graph, manifest, tensors, [])
-        if model is None or names is None:
-            return features
-        outputs = model(select(features, names, manifest), training=False)
-        if isinstance(outputs, list | tuple):
-            return {f"output_{number}": output for number, output in enumerate(outputs)}
-        return dict(outputs) if isinstance(outputs, Mapping) else {"output": outputs}
+    def signature(raw: list[str], padded: bool) -> Any:
+        known = manifest["graph"]["inputs"]
+        audio = [name for name in raw if known[name]["kind"] == "waveform"]
+        specs = {name: tf.TensorSpec([None, *known[name]["shape"]], known[name]["dtype"], name) for name in raw}
+        specs |= {f"{name}_length": tf.TensorSpec([None], tf.int32, f"{name}_length") for name in audio if padded}
+
+        def serve(**given: tf.Tensor) -> Features:
+            tensors = {name: given.pop(name) for name in raw}
+            for name in audio:
+                tensors[name] = tf.RaggedTensor.from_tensor(tensors[name], given.pop(f"{name}_length", None))
+            features = given | preprocess(graph, manifest, tensors, [])
+            if model is None or names is None:
+                return features
+            outputs = model(select(features, names, manifest), training=False)
+            if isinstance(outputs, list | tuple):
+                return {f"output_{number}": output for number, output in enumerate(outputs)}
+            return dict(outputs) if isinstance(outputs, Mapping) else {"output": outputs}
+
+        return tf.function(serve, autograph=False).get_concrete_function(**specs, **more)
 
     module = tf.Module()
     module.graph = graph
     if model is not None:
         module.model_variables = [getattr(variable, "value", variable) for variable in model.variables]
-    signatures = {"serving_default": tf.function(serve, autograph=False).get_concrete_function(**specs)}
-    if audio:
-        lengths = {f"{name}_length": tf.TensorSpec([None], tf.int32, f"{name}_length") for name in audio}
-        signatures["padded"] = tf.function(serve, autograph=False).get_concrete_function(**specs, **lengths)
+    signatures = {"serving_default": signature(raw, padded=False)}
+    if any(manifest["graph"]["inputs"][name]["kind"] == "waveform" for name in raw):
+        signatures["padded"] = signature(raw, padded=True)
+    if model is None and (manifest["settings"].get("keep") or user_outputs(manifest["graph"])):
+        signatures["all_inputs"] = signature(list(manifest["graph"]["inputs"]), padded=True)
     tf.saved_model.save(module, directory, signatures)
 
 
-def _feeds(graph_input: Mapping[str, Any], names: Names) -> bool:
-    return graph_input["kind"] != "array" or bool(set(graph_input["outputs"]) & set(listed(names)))
+def _raw_inputs(manifest: Manifest, wanted: list[str] | None) -> list[str]:
+    """What an export takes, for a model that wants these features: what is served, and the kept columns it needs."""
+    known, served = manifest["graph"]["inputs"], serving_inputs(manifest)
+    if wanted is None:
+        return served
+    needed = {name for name, info in known.items() if set(info["outputs"]) & set(wanted)}
+    needed.update(name for output in wanted for name in user_outputs(manifest["graph"]).get(output, ()))
+    kept = [text.partition(":")[0].strip() for text in manifest["settings"].get("keep", ())]
+    return [name for name in (*served, *kept) if name in needed or (name in served and known[name]["kind"] != "array")]
 
 
 def _decoder_specs(graph: Any, manifest: Manifest, raw: list[str], names: list[str]) -> dict[str, tf.TensorSpec]:

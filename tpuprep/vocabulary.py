@@ -30,7 +30,7 @@ def detokenize(ids: Iterable[int], tokens: Sequence[str], info: Mapping[str, Any
             pieces.append(tokens[number])
     match info["tokenizer"]:
         case "char":
-            return "".join(pieces)
+            return "".join(" " if piece == info.get("space") else piece for piece in pieces)
         case "wordpiece" | "bert":
             return " ".join(pieces).replace(" ##", "")
         case "sentencepiece":

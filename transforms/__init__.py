@@ -1,1 +1,1 @@
-"""Tensor code: front ends, tokenisers, and the parts of each job's `preprocessing_fn`. No Beam, no file reading."""
+"""Tensor code: front ends, tokenisers, and the steps of each job's `preprocessing_fn`. No Beam, no file reading."""

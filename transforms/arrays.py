@@ -1,4 +1,4 @@
-"""A row of an array, stored as it is."""
+"""Values that pass through the graph as they are."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from transforms.recipe import Analyzers, Tensors
 
 
 @dataclasses.dataclass(frozen=True)
-class ArrayPart:
+class ArrayStep:
     """With `stored_depth`, the row's one-hot form is stored beside it."""
 
     name: str
@@ -30,3 +30,19 @@ class ArrayPart:
         if self.stored_depth:
             outputs[f"{self.name}_one_hot"] = tf.one_hot(inputs[self.name], self.stored_depth)
         return outputs
+
+
+@dataclasses.dataclass(frozen=True)
+class TextInputStep:
+    """A text that is stored as it came. It gives no output, and is an input so that the user's functions can see it."""
+
+    name: str
+
+    def inputs(self) -> dict[str, dict[str, Any]]:
+        return {self.name: {"kind": "text", "dtype": "string", "shape": [], "outputs": []}}
+
+    def analysed(self) -> list[str]:
+        return []
+
+    def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors:
+        return {}

@@ -12,25 +12,27 @@ SILENCE, UNKNOWN = "_silence_", "_unknown_"
 
 
 @dataclasses.dataclass(frozen=True)
-class LabelPart:
-    """`classes` fixes the labels and their order; without it they are collected and sorted."""
+class LabelStep:
+    """`classes` fixes the labels and their order; without it they are collected and sorted. Any other gets -1."""
 
+    name: str
     classes: tuple[str, ...] | None
-    store_one_hot: bool
+    store_one_hot: bool = False
 
     def inputs(self) -> dict[str, dict[str, Any]]:
-        outputs = ["label", "label_one_hot"] if self.store_one_hot else ["label"]
-        return {"label": {"kind": "label", "dtype": "string", "shape": [], "outputs": outputs}}
+        outputs = [self.name, f"{self.name}_one_hot"] if self.store_one_hot else [self.name]
+        return {self.name: {"kind": "label", "dtype": "string", "shape": [], "outputs": outputs}}
 
     def analysed(self) -> list[str]:
-        return [] if self.classes else ["label"]
+        return [] if self.classes else [self.name]
 
     def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors:
         if self.classes:
             lookup = fixed_lookup(self.classes)
         else:
-            lookup = analyzers.vocabulary(inputs["label"], VocabularyRule("label", by_name=True))
-        ids = tf.reshape(lookup.ids(inputs["label"]), [-1])
+            lookup = analyzers.vocabulary(inputs[self.name], VocabularyRule(self.name, by_name=True))
+        ids = tf.reshape(lookup.ids(inputs[self.name]), [-1])
         if self.classes and UNKNOWN in self.classes:
             ids = tf.where(ids < 0, tf.constant(self.classes.index(UNKNOWN), tf.int64), ids)
-        return {"label": ids, "label_one_hot": tf.one_hot(ids, lookup.size)} if self.store_one_hot else {"label": ids}
+        one_hot = {f"{self.name}_one_hot": tf.one_hot(ids, lookup.size)} if self.store_one_hot else {}
+        return {self.name: ids, **one_hot}

@@ -1,4 +1,4 @@
-"""A job's `preprocessing_fn` is a list of parts, each of which turns some inputs into some stored features."""
+"""A job's `preprocessing_fn` is a list of steps, each of which turns some inputs into some stored features."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -44,7 +44,9 @@ class Analyzers(Protocol):
         """The sum along the first axis, over every batch."""
 
 
-class Part(Protocol):
+class GraphStep(Protocol):
+    """One piece of the transform graph."""
+
     def inputs(self) -> dict[str, dict[str, Any]]:
         """Each input's `kind`, `dtype`, `shape` and `outputs`, as `dataset.json` records them."""
 
@@ -54,12 +56,12 @@ class Part(Protocol):
     def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors: ...
 
 
-def graph_inputs(parts: Sequence[Part]) -> dict[str, dict[str, Any]]:
-    return {name: info for part in parts for name, info in part.inputs().items()}
+def graph_inputs(steps: Sequence[GraphStep]) -> dict[str, dict[str, Any]]:
+    return {name: info for step in steps for name, info in step.inputs().items()}
 
 
-def preprocess(parts: Sequence[Part], analyzers: Analyzers, inputs: Mapping[str, Any]) -> Tensors:
-    return {name: value for part in parts for name, value in part.apply(inputs, analyzers).items()}
+def preprocess(steps: Sequence[GraphStep], analyzers: Analyzers, inputs: Mapping[str, Any]) -> Tensors:
+    return {name: value for step in steps for name, value in step.apply(inputs, analyzers).items()}
 
 
 def fixed_lookup(tokens: Sequence[str], hidden: Sequence[int | None] = ()) -> Lookup:

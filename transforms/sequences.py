@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpuprep.derived import shift_right
+from tpuprep.conventions import shift_right
 from transforms.recipe import Analyzers, Tensors, VocabularyRule
 from transforms.tokenizers import SPECIALS, Tokenizer
 
@@ -39,7 +39,7 @@ class Side:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SequencePart:
+class SequenceStep:
     """All the sides of an example, since they may share a vocabulary and are dropped together.
 
     Attributes:

@@ -14,7 +14,7 @@ _LEAST_DEVIATION = 1e-5  # Keeps silence and single frames finite.
 
 
 @dataclasses.dataclass(frozen=True)
-class SpectrogramPart:
+class SpectrogramStep:
     """`prefix` is '', 'source_' or 'target_'. Clips are padded or cut to `samples`."""
 
     prefix: str
@@ -67,21 +67,21 @@ class SpectrogramPart:
 
 
 @traced_once(tf.TensorSpec([None]), tf.TensorSpec([None], tf.int64))
-def _spectrograms(values: tf.Tensor, splits: tf.Tensor, part: SpectrogramPart) -> tuple[tf.Tensor, tf.Tensor]:
+def _spectrograms(values: tf.Tensor, splits: tf.Tensor, step: SpectrogramStep) -> tuple[tf.Tensor, tf.Tensor]:
     """The padded features of the clips that `splits` marks out in `values`, and their lengths."""
-    frontend, starts = part.frontend, splits[:-1]
-    samples = tf.minimum(splits[1:] - starts, part.samples)
+    frontend, starts = step.frontend, splits[:-1]
+    samples = tf.minimum(splits[1:] - starts, step.samples)
 
     # Clip by clip: no frame is computed only to be padding, the work stays in the processor's
     # cache, and a clip's features cannot depend on its neighbours.
     def one_clip(row: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         clip = tf.slice(values, row[0][None], row[1][None])
-        if part.normalize == "none":
-            return frontend.padded(clip, part.samples)
-        real = frontend.real_frames(clip, part.samples)
-        return frontend.pad(_standardised(real) if part.normalize == "utterance" else real, part.samples)
+        if step.normalize == "none":
+            return frontend.padded(clip, step.samples)
+        real = frontend.real_frames(clip, step.samples)
+        return frontend.pad(_standardised(real) if step.normalize == "utterance" else real, step.samples)
 
-    spec = tf.TensorSpec([part.frames, frontend.bins])
+    spec = tf.TensorSpec([step.frames, frontend.bins])
     features = tf.map_fn(one_clip, (starts, samples), fn_output_signature=spec, parallel_iterations=1)
     return features, frontend.frames(samples)
 

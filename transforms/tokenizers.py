@@ -12,6 +12,7 @@ from transforms import text
 from transforms.recipe import Lookup, fixed_lookup
 
 SPECIALS = ("<pad>", "<unk>", "<s>", "</s>")
+_LONGEST_BERT_WORD = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Tokenizer:
         own_normalisation: The model was imported, and gets the text as it came.
         fast: The model has been found to suit tensorflow-text's fast op, which is silently wrong for many.
         strip_accents: As uncased BERT does.
+        space: How a character vocabulary spells the space, such as "|".
     """
 
     kind: str
@@ -39,6 +41,8 @@ class Tokenizer:
     unk_id: int = 1
     start_id: int | None = 2
     end_id: int | None = 3
+    uppercase: bool = False
+    space: str = " "
 
     @property
     def counted(self) -> bool:
@@ -50,10 +54,11 @@ class Tokenizer:
         return self.vocabulary is None and not self.counted
 
     def normalised(self, texts: tf.Tensor) -> tf.Tensor:
-        return text.normalised(texts, self.lowercase, self.split_punctuation)
+        return text.normalised(self._cased(texts), self.lowercase, self.split_punctuation)
 
     def pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """The words or characters, as strings."""
+        texts = self._cased(texts)
         if self.kind == "char":
             return text.characters(texts, self.lowercase, self.split_punctuation)
         if self.kind == "bert":
@@ -70,7 +75,7 @@ class Tokenizer:
         assert self.vocabulary is not None
         if self.kind == "sentencepiece":
             if self.own_normalisation:
-                texts = text.with_options(texts, self.lowercase, self.split_punctuation)
+                texts = text.with_options(self._cased(texts), self.lowercase, self.split_punctuation)
             else:
                 texts = self.normalised(texts)
             with tf.init_scope():
@@ -82,10 +87,20 @@ class Tokenizer:
             return ids.with_values(tf.where(spelt, tf.constant(self.unk_id, tf.int64), ids.values))
         tokens, hidden = parse_tokens(self.vocabulary), (self.pad_id, self.start_id, self.end_id)
         if self.kind in ("word", "char"):
-            return self.look_up(self.pieces(texts), fixed_lookup(tokens, hidden))
+            pieces = self.pieces(texts)
+            if self.space != " ":
+                pieces = pieces.with_values(tf.where(pieces.values == " ", self.space, pieces.values))
+            return self.look_up(pieces, fixed_lookup(tokens, hidden))
         with tf.init_scope():
             matcher = _wordpiece_matcher(self)
-        return matcher.tokenize(self.pieces(texts)).merge_dims(1, 2)
+        words = self.pieces(texts)
+        if self.kind == "bert":  # Its limit is in characters, and the matcher's is in bytes. No entry spells a space.
+            too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_BERT_WORD
+            words = words.with_values(tf.where(too_long, " ", words.values))
+        return matcher.tokenize(words).merge_dims(1, 2)
+
+    def _cased(self, texts: tf.Tensor) -> tf.Tensor:
+        return tf.strings.upper(texts, encoding="utf-8") if self.uppercase else texts
 
 
 _fast_model = functools.lru_cache(maxsize=4)(tensorflow_text.FastSentencepieceTokenizer)
@@ -103,10 +118,16 @@ def _wordpiece_matcher(tokenizer: Tokenizer) -> tensorflow_text.FastWordpieceTok
     return tensorflow_text.FastWordpieceTokenizer(
         list(entries),
         suffix_indicator="\t",
-        max_bytes_per_word=100 if tokenizer.kind == "bert" else 4096,
+        max_bytes_per_word=4096,
         unknown_token=f" {tokenizer.unk_id}",
         no_pretokenization=True,
     )
+
+
+@traced_once(TEXTS)
+def token_ids(texts: tf.Tensor, tokenizer: Tokenizer) -> tf.RaggedTensor:
+    """`tokenizer.ids`, for calls outside a graph, which would otherwise build its table each time."""
+    return tokenizer.ids(texts)
 
 
 @traced_once(TEXTS)

@@ -1,16 +1,4 @@
-"""A job is its readers, its checks and the parts of its `preprocessing_fn`. All five share one pipeline."""
+"""Jobs: from rows to the transform graph's inputs. Each job is a file here, and all share one pipeline.
 
-from beam_pipeline.jobs.arrays import ArraysJob
-from beam_pipeline.jobs.asr import AsrJob
-from beam_pipeline.jobs.base import Job
-from beam_pipeline.jobs.keywords import KeywordsJob
-from beam_pipeline.jobs.speech_pairs import SpeechPairsJob
-from beam_pipeline.jobs.translation import TranslationJob
-
-JOB_TYPES: dict[str, type[Job]] = {
-    "keywords": KeywordsJob,
-    "translation": TranslationJob,
-    "asr": AsrJob,
-    "speech-pairs": SpeechPairsJob,
-    "arrays": ArraysJob,
-}
+`base.py` has the roles that a job is made of, and `fields/` the kinds of thing that an example can hold.
+"""

@@ -1,177 +1,210 @@
-"""The steps that the pipeline asks of a job, in the order that it asks."""
+"""The roles that a job is made of. The pipeline knows these, and no job by its name.
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+    Field       one thing that an example has, such as a clip or a label, while rows are being indexed
+    Encoder     the same thing once its shapes are known: it feeds the graph, and judges what comes out
+    Comparison  what needs several rows at once: duplicates, leaks, unique ids
+
+A method takes rows and gives rows. It rejects one by marking it, and never changes its own object.
+"""
+
+import abc
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
-from beam_pipeline.readers.base import Reader
-from beam_pipeline.reuse import Earlier
-from beam_pipeline.rows import COMMON_COLUMNS, Rows, Tally, alive, equal, numbers, reject, with_columns
-from tpuprep.manifest import TRAIN
-from transforms.recipe import Part
+from beam_pipeline.rows.counts import IndexCounts, ShardCounts
+from beam_pipeline.rows.table import Rows
+from tpuprep.manifest import Manifest
+from transforms.recipe import GraphStep, Tensors
 from transforms.tokenizers import Tokenizer
 
-# The reason of an evaluation example that does not fit. It stops the run, so it never reaches rejects.jsonl.
-MISFIT = "does_not_fit"
-
-Outputs = dict[str, Any]
+# The vocabulary and the model that were trained, by side.
+Trained = dict[str, tuple[bytes | None, bytes | None]]
 
 
 class Batch(NamedTuple):
     """Rows, and the graph's inputs or outputs for those of them that are not rejected."""
 
     rows: Rows
-    tensors: Outputs
+    tensors: Tensors
 
 
-class Job:
-    """Rows go in and come out of each step; a step rejects a row by marking it.
+class Vocabulary(NamedTuple):
+    """What goes into vocab/.
 
     Attributes:
-        filters: Reasons that the user asked for, which do not count towards `--max-reject-rate`.
-        tokenizers: By vocabulary name.
-        buckets: The length of each bucket, once `resolve` has chosen them.
-        notes: The readers' warnings.
-        leak_kinds: What is counted under ("shared", kind) for occurring in more than one split.
+        info: Its entry in `dataset.json`, but for the paths and the size.
+        tokens: The file's content, or None if an analyser makes it under the name `asset`.
+        model: A SentencePiece model.
     """
 
-    readers: ClassVar[Sequence[type[Reader]]]
-    rows_in_a_group: ClassVar[int] = 200_000
-    has_overlaps: ClassVar[bool] = False
-    leak_kinds: ClassVar[tuple[str, ...]] = ()
+    info: dict[str, Any]
+    tokens: bytes | None
+    asset: str = ""
+    model: bytes | None = None
 
-    def __init__(self, settings: Any, earlier: Earlier | None) -> None:
-        self.settings, self.earlier = settings, earlier
-        self.filters: set[str] = set()
-        self.tokenizers: dict[str, Tokenizer] = {}
-        self.buckets: list[int] = []
-        self.notes: list[str] = []
 
-    def meet(self, readers: Sequence[Reader]) -> None:
-        """Learns from the opened inputs, and refuses those that do not go together."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Encoder:
+    """A field whose shapes are known. As it stands, it hands some columns to its step of the graph.
 
-    @property
-    def needs_train(self) -> bool:
-        """Whether a vocabulary or a statistic has to be learned."""
-        return any(tokenizer.vocabulary is None for tokenizer in self.tokenizers.values())
+    Attributes:
+        plain_inputs: The column of each input of the graph that needs no loading.
+        stored_texts: The column of each feature that is stored as it came.
+        booleans: Its features that the loader gives as bool.
+        settings: Those that were left open, with the values that they have now.
+        buckets: The lengths at which records are stored, if it chooses them.
+        bucketed: Its features that are cut to those lengths.
+    """
 
-    # Indexing.
+    step: GraphStep
+    plain_inputs: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    stored_texts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    booleans: Collection[str] = ()
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    vocabularies: Mapping[str, Vocabulary] = dataclasses.field(default_factory=dict)
+    buckets: Sequence[int] = ()
+    bucketed: Collection[str] = ()
 
-    def columns(self) -> dict[str, pa.DataType]:
-        return dict(COMMON_COLUMNS)
+    def prefetch(self, rows: Rows) -> None:
+        """Notice that these rows will soon be loaded."""
 
-    def schema(self) -> pa.Schema:
-        return pa.schema(self.columns())
+    def load(self, rows: Rows) -> Batch:
+        """The inputs that come from files."""
+        return Batch(rows, {})
 
-    def admit(self, rows: Rows) -> Rows:
+    def review(self, batch: Batch) -> Rows:
+        """Judges the graph's outputs. It is given no rejected rows but those that another encoder has just marked."""
+        return batch.rows
+
+    def count(self, batch: Batch, counts: ShardCounts) -> None:
+        """Counts what the summary shows of rows that are written."""
+
+    def warnings(self, manifest: Manifest, index: IndexCounts, written: ShardCounts) -> Iterator[str]:
+        """What the user should know of the finished dataset. It raises if that cannot be what they meant."""
+        return iter(())
+
+
+class Field(abc.ABC):
+    """One thing that an example has.
+
+    Attributes:
+        columns: What it adds to a row.
+        text_columns: Those of them that are stored, and so count towards a record's size.
+        filters: The reasons for a reject that the user has asked for, and that are therefore no loss.
+        needs_train: Whether it learns a vocabulary or a statistic from `train`.
+    """
+
+    columns: Mapping[str, pa.DataType]
+    text_columns: Collection[str] = ()
+    filters: Collection[str] = ()
+    needs_train = False
+
+    def check(self, rows: Rows) -> Rows:
         """The checks that need only the row."""
         return rows
 
-    def holdout_keys(self, rows: Rows) -> pa.ChunkedArray | tf.Tensor:
-        """Rows with the same key stay in one split."""
-        return pa.compute.coalesce(rows["speaker"], rows["id"])
-
-    def group_keys(self, splits: Mapping[str, int]) -> Callable[[Rows], Any] | None:
-        """What brings rows together for `screen`, or None if they need not meet."""
-        return None
-
-    def screen(self, rows: Rows, splits: Mapping[str, int], tags: Sequence[str]) -> Rows:
-        """Compares the rows of a group, which come in input order. `tags` tells the inputs apart."""
-        return rows
-
-    @property
-    def probes(self) -> bool:
-        return False
-
-    def probe(self, rows: Rows, splits: Mapping[str, int]) -> Rows:
-        """Opens files to learn their lengths. Called after `screen`, if `probes`."""
-        return rows
-
     def measure(self, rows: Rows) -> Rows:
-        """Counts tokens where that is needed before the graph exists. Untouched rows are returned as they came."""
+        """Works out the lengths that are needed before the graph exists. Untouched rows are returned as they came."""
         return rows
 
-    def survey(self, rows: Rows) -> Tally:
-        """What `resolve` needs to know about these kept rows."""
-        return Tally()
+    def count(self, rows: Rows, counts: IndexCounts) -> None:
+        """Counts what `fit` needs to know of these kept rows."""
 
-    def overlaps(self, rows: Rows) -> dict[str, pa.ChunkedArray | tf.Tensor]:
-        """Values, by name, that ought not to occur in two splits."""
-        return {}
+    @abc.abstractmethod
+    def fit(self, counts: IndexCounts) -> Encoder:
+        """Fixes what comes from the data. It raises if the counts show that the run should not go on."""
 
-    # Analysing and writing.
 
-    def resolve(self, survey: Tally) -> dict[str, Any]:
-        """Fixes what comes from the data. Returns every setting that was left open, with its value."""
-        return {}
+class FileField(Field):
+    """A field whose content lies in files of its own."""
 
-    def parts(self) -> list[Part]:
-        raise NotImplementedError
+    probes = True
+    path_column: str
 
-    def fixed_labels(self) -> Sequence[str] | None:
-        return None
+    @abc.abstractmethod
+    def locate(self, rows: Rows) -> Rows:
+        """Notes each file's size and version, by which a later run knows whether it has changed."""
 
-    def texts(self) -> dict[str, str]:
-        """The columns that are stored as they came, by their feature's name."""
-        return {"id": "id"}
+    @abc.abstractmethod
+    def probe(self, rows: Rows, splits: Mapping[str, int]) -> Rows:
+        """Opens the files to learn their lengths, if it `probes`. `splits` gives the number of rows in each."""
 
-    def bucketed_features(self) -> list[str]:
-        return []
 
-    def bucket_of(self, rows: Rows) -> np.ndarray:
-        return np.searchsorted(self.buckets, numbers(rows, "length")) if self.buckets else np.zeros(len(rows), int)
+class TrainedField(Field):
+    """A field whose tokenisers may have to be trained on a sample before its rows can be measured."""
 
-    def is_bool(self, feature: str) -> bool:
+    @abc.abstractmethod
+    def untrained(self) -> list[tuple[str, ...]]:
+        """For each tokeniser that has yet to be trained, the names of the sides that share it."""
+
+    @abc.abstractmethod
+    def sentences(self, rows: Rows, side: str) -> list[str]:
+        """What to train on."""
+
+    @abc.abstractmethod
+    def train(self, side: str, sentences: list[str], quickly: bool = False) -> Tokenizer:
+        """`quickly` asks only for one that gives about as many tokens."""
+
+    @abc.abstractmethod
+    def with_trained(self, trained: Trained) -> Self:
+        """A copy that has these vocabularies and models."""
+
+
+class Link(NamedTuple):
+    """A hash of a key and of a value for some rows. The keys that go with more than one value are counted.
+
+    Attributes:
+        kind: What such keys are, such as "speakers".
+        examples: What to show for each row, or None if the values are splits and such a key is a leak.
+    """
+
+    kind: str
+    keys: np.ndarray
+    values: np.ndarray
+    examples: pa.ChunkedArray | None = None
+
+
+class Comparison:
+    """What a job does with several rows at once. As it stands, it compares nothing.
+
+    Attributes:
+        rows_in_a_group: About how many rows `compare` is given at once.
+        leak_kinds: The leaks that `dataset.json` lists even where there are none.
+        has_links: Whether `links` gives any.
+    """
+
+    columns: Mapping[str, pa.DataType] = {}
+    filters: Collection[str] = ()
+    rows_in_a_group = 200_000
+    leak_kinds: Collection[str] = ()
+    has_links = False
+
+    def holdout_keys(self, rows: Rows) -> Any:
+        """A text for each row. `--holdout` puts the rows with the same one into the same split."""
+        return rows["id"]
+
+    def is_needed(self, splits: Collection[str]) -> bool:
+        """Whether rows have to be brought together for `compare`."""
         return False
 
-    def for_analysis(self, rows: Rows) -> dict[str, pa.Array]:
-        """The analysed inputs of the graph for these kept rows, as list columns. Only `train` reaches a statistic."""
-        return {}
+    def group_keys(self, rows: Rows) -> Any:
+        """A text for each row. The rows with the same one reach `compare` together."""
+        return rows["id"]
 
-    def expect(self, rows: Rows, chosen: np.ndarray) -> None:
-        """Notice that the files of the chosen rows will soon be read."""
+    def compare(self, rows: Rows) -> Rows:
+        """The rows of a group come in the order of the input."""
+        return rows
 
-    def for_graph(self, rows: Rows) -> Batch:
-        raise NotImplementedError
+    def count(self, rows: Rows, counts: IndexCounts) -> None:
+        """Counts what it has found in these kept rows."""
 
-    def review(self, batch: Batch) -> tuple[Rows, Tally]:
-        """Judges the graph's outputs for rows that are all still kept, and counts what the summary shows."""
-        return batch.rows, Tally()
+    def links(self, rows: Rows, splits: Collection[str]) -> Iterator[Link]:
+        """What is compared over the whole corpus, for these kept rows."""
+        return iter(())
 
-    # For subclasses.
-
-    def filterable(self, rows: Rows) -> np.ndarray:
-        """The rows that length and quality filters may touch."""
-        return np.ones(len(rows), bool) if self.settings.filter_eval else equal(rows, "split", TRAIN)
-
-    def refuse_long(self, rows: Rows, needed: np.ndarray, limit: float, reason: str, unit: str, option: str) -> Rows:
-        """Rejects the rows that need more than `limit`. In an evaluation split that stops the run."""
-        over = (needed > limit) & alive(rows)
-        if not over.any():
-            return rows
-
-        def detail(row: int) -> str:
-            return f"it needs {option} {needed[row]:.10g}, and the limit is {limit:.10g} {unit}"
-
-        rows = with_columns(rows, needed=np.where(over, needed, rows["needed"].fill_null(0).to_numpy()))
-        return reject(reject(rows, over & self.filterable(rows), reason, detail), over, MISFIT, detail)
-
-    def chose(self, name: str) -> bool:
-        """Whether the user set this for this run, as against a default or an earlier run's value."""
-        return getattr(self.settings, name) is not None and not (self.earlier and name in self.earlier.inherited)
-
-
-def as_lists(column: pa.ChunkedArray) -> pa.Array:
-    """Texts in the form that tf.Transform takes: a list of one for each row."""
-    values = column.combine_chunks().cast(pa.large_binary())
-    return pa.LargeListArray.from_arrays(np.arange(len(values) + 1), values)
-
-
-def length_tally(feature: str, lengths: np.ndarray) -> Tally:
-    values, counts = np.unique(lengths, return_counts=True)
-    return Tally(
-        {("length", feature, value): count for value, count in zip(values.tolist(), counts.tolist(), strict=True)}
-    )
+    def warnings(self, counts: IndexCounts) -> Iterator[str]:
+        return iter(())

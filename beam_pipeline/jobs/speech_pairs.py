@@ -1,38 +1,38 @@
 """Source and target audio."""
 
-import dataclasses
-
-import pyarrow as pa
-
-from beam_pipeline.jobs.audio import PARAMETERS, AudioJob, Track
-from beam_pipeline.jobs.base import Batch
-from beam_pipeline.readers.audio_pairs import AudioPairs
-from beam_pipeline.readers.audio_table import AudioTable
-from beam_pipeline.reuse import Earlier
-from beam_pipeline.rows import Rows, Tally, alive
+from beam_pipeline.jobs.fields.clip import FRONTEND_PARAMETERS, Clip, ClipOptions
+from beam_pipeline.jobs.fields.clip_comparison import ClipComparison
+from beam_pipeline.jobs.setup import Assembly, JobKind, Setup
+from beam_pipeline.readers.audio.folder_pairs import FolderPairs
+from beam_pipeline.readers.audio.table import AudioTable
 from beam_pipeline.settings import SpeechPairsSettings
 
 
-class SpeechPairsJob(AudioJob):
-    readers = (AudioPairs, AudioTable)
+def assemble(settings: SpeechPairsSettings, setup: Setup) -> Assembly:
+    source = ClipOptions.of(settings, "logmel", "source_")
+    names = [f"{side}_{name}" for side in ("source", "target") for name in ("waveform", "spectrogram", "length")]
+    return Assembly(
+        fields=[Clip(source, setup), Clip(_target_options(settings, source), setup)],
+        comparison=ClipComparison(setup.tags, "source_audio"),
+        features=(*names, "decoder_input_spectrogram", "stop"),
+        padding_advice="" if setup.earlier else "a smaller --max-seconds",
+    )
 
-    def __init__(self, settings: SpeechPairsSettings, earlier: Earlier | None) -> None:
-        source = dataclasses.asdict(settings) | {"features": settings.features or "logmel"}
-        target = {name.removeprefix("target_"): value for name, value in source.items() if name.startswith("target_")}
-        # The target follows the source, but for the parameters of a front end that is not its own.
-        followed = ["features", "sample_rate", "max_seconds", "normalize"]
-        if settings.target_features in (None, source["features"]):
-            followed += PARAMETERS
-        target |= {name: source[name] for name in followed if target[name] is None}
-        super().__init__(
-            settings, earlier, [Track.create("source_", source, None), Track.create("target_", target, None)]
-        )
 
-    def for_analysis(self, rows: Rows) -> dict[str, pa.Array]:
-        return self.clips_for_analysis(rows)
+def _target_options(settings: SpeechPairsSettings, source: ClipOptions) -> ClipOptions:
+    """The target follows the source, but for the parameters of a front end that is not its own."""
+    features = settings.target_features or source.features
+    own = {name: getattr(settings, f"target_{name}") for name in FRONTEND_PARAMETERS}
+    followed = source.parameters if features == source.features else {}
+    return ClipOptions(
+        prefix="target_",
+        features=features,
+        sample_rate=settings.target_sample_rate or source.sample_rate,
+        max_seconds=settings.target_max_seconds or source.max_seconds,
+        normalize=settings.target_normalize or source.normalize,
+        channel=settings.target_channel or source.channel,
+        parameters={name: followed.get(name) if value is None else value for name, value in own.items()},
+    )
 
-    def for_graph(self, rows: Rows) -> Batch:
-        return self.clips_for_graph(rows)
 
-    def review(self, batch: Batch) -> tuple[Rows, Tally]:
-        return batch.rows, self.clip_tally(batch, alive(batch.rows))
+KIND = JobKind((FolderPairs, AudioTable), ("source_audio", "target_audio"), assemble)

@@ -1,141 +1,184 @@
 """Parallel text."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import dataclasses
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from beam_pipeline.hashing import string_tensor
-from beam_pipeline.jobs.base import Batch
-from beam_pipeline.jobs.text import TextJob
-from beam_pipeline.readers.base import Reader
-from beam_pipeline.readers.line_pairs import LinePairs
-from beam_pipeline.readers.text_table import TextTable
-from beam_pipeline.reuse import Earlier
-from beam_pipeline.rows import Rows, Tally, alive, codes, equal, flags, reject, with_columns
+from beam_pipeline.jobs.base import Batch, Comparison, Encoder, Link
+from beam_pipeline.jobs.fields.lengths import LengthLimit, filterable
+from beam_pipeline.jobs.fields.texts import Texts, TextsEncoder
+from beam_pipeline.jobs.fields.tokenizer_setup import SideOptions, TextOptions, text_options
+from beam_pipeline.jobs.packing import PACKING_FEATURES
+from beam_pipeline.jobs.setup import Assembly, JobKind, Setup
+from beam_pipeline.readers.text.base import TextReader
+from beam_pipeline.readers.text.direction import check_directions
+from beam_pipeline.readers.text.line_pairs import LinePairs
+from beam_pipeline.readers.text.sgm import Sgm
+from beam_pipeline.readers.text.table import TextTable
+from beam_pipeline.rows.counts import IndexCounts, ShardCounts
+from beam_pipeline.rows.hashing import hashes
+from beam_pipeline.rows.table import Rows, alive, codes, equal, flags, reject, with_columns
 from beam_pipeline.settings import TranslationSettings
-from beam_pipeline.tables.base import TEXT
-from tpuprep.errors import TpuprepError
-from tpuprep.manifest import TRAIN
-from transforms.recipe import Part
+from tpuprep.errors import counted
+from tpuprep.manifest import TRAIN, Manifest
 from transforms.text import WHITESPACE
 
 DEFAULT_MAX_LENGTH = 128
-_NORMALISED_AT_ONCE = 20_000
+_MOST_CUT = 0.02
+_REPEATED_IDS = "repeated ids"
 
 
-class TranslationJob(TextJob):
-    readers = (LinePairs, TextTable)
-    leak_kinds = ("pairs",)
-    max_length: int
+def assemble(settings: TranslationSettings, setup: Setup) -> Assembly:
+    sides = {
+        "source": SideOptions("source", settings.source_tokenizer, settings.source_vocab),
+        "target": SideOptions("target", settings.target_tokenizer, settings.target_vocab),
+    }
+    options = text_options(settings, setup, sides, "word", ends=True, shared_vocab=settings.shared_vocab)
+    pair = SentencePair(options, setup, settings.truncate, settings.max_length_ratio)
+    own_ids = bool(settings.id_column or settings.row_fn)
+    names = [f"{side}{ending}" for side in sides for ending in ("", "_ids", "_mask", "_text")]
+    files = (sides for reader in setup.readers if isinstance(reader, TextReader) for sides in reader.sides())
+    return Assembly(
+        fields=[pair],
+        comparison=PairComparison(pair, settings.dedupe, settings.drop_leaks, own_ids),
+        features=(*names, "decoder_input_ids", "target_one_hot", *PACKING_FEATURES),
+        padding_advice="" if settings.pack else "--pack or --buckets 8",
+        pack=settings.pack,
+        cuts_overlong=settings.truncate,
+        file_digests=options.digests(),
+        warnings=check_directions(files),
+    )
 
-    def __init__(self, settings: TranslationSettings, earlier: Earlier | None) -> None:
-        super().__init__(settings, earlier)
-        self.sides = {"source": "source", "target": "target"}
-        self.max_length = settings.max_length or DEFAULT_MAX_LENGTH
-        self.set_up_text("word")
-        self.filters |= {"duplicate", "leak", "length_ratio"} | ({"too_long"} if self.chose("max_length") else set())
 
-    def meet(self, readers: Sequence[Reader]) -> None:
-        tables = [reader for reader in readers if isinstance(reader, TextTable)]
-        paths = {direction: path for table in tables for path, direction in table.directions().items()}
-        for (source, target), path in paths.items():
-            if source != target and (target, source) in paths:
-                raise TpuprepError(
-                    f"{path} has its columns as {source}, {target} but {paths[target, source]} as {target}, {source}. "
-                    "Fix the direction with --source-column and --target-column."
-                )
+class SentencePair(Texts):
+    """With `truncate`, a training pair that is too long is cut.
 
-    def columns(self) -> dict[str, pa.DataType]:
-        own = {"source": TEXT, "target": TEXT, "length": pa.int32(), "needed": pa.float64(), "leak": pa.bool_()}
-        return super().columns() | own
+    `most_ratio` bounds one side's length by the other's.
+    """
 
-    def admit(self, rows: Rows) -> Rows:
-        return self._reject_lopsided(self.reject_empty(rows))
+    def __init__(self, options: TextOptions, setup: Setup, truncate: bool, most_ratio: float | None) -> None:
+        super().__init__(options, setup)
+        self._truncate, self._most_ratio = truncate, most_ratio
+        self.max_length = options.max_length or DEFAULT_MAX_LENGTH
+        self._limit = LengthLimit(
+            self.max_length, "tokens", None if self.reused else "--max-length", "too_long", self.filter_eval
+        )
+        # Buckets need every length beforehand, and the user's analysers must not see a pair that is then dropped.
+        self._measures_all = bool(options.buckets or options.bucket_boundaries or setup.functions.adds_features)
+        self.columns["needed"] = pa.float64()
+        self.filters = {"length_ratio", "too_long"} if setup.chose("max_length") else {"length_ratio"}
 
-    def holdout_keys(self, rows: Rows) -> tf.Tensor:
-        return self._normalised(rows, "source")
-
-    def group_keys(self, splits: Mapping[str, int]) -> Callable[[Rows], Any] | None:
-        return self.holdout_keys if self.settings.dedupe or len(splits) > 1 else None
-
-    def screen(self, rows: Rows, splits: Mapping[str, int], tags: Sequence[str]) -> Rows:
-        sources = self._codes(rows, "source")
-        if self.settings.dedupe:
-            pairs = np.stack([codes(rows["split"]), sources, self._codes(rows, "target"), alive(rows)], axis=1)
-            _, firsts, kinds = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
-            first, ids = firsts[kinds], rows["id"]
-            repeats = (first != np.arange(len(rows))) & self.filterable(rows)
-            rows = reject(rows, repeats, "duplicate", lambda row: f"it repeats {ids[first[row]]}")
-        train = equal(rows, "split", TRAIN)
-        leaks = train & alive(rows) & np.isin(sources, sources[~train & alive(rows)])
-        if self.settings.drop_leaks:
-            return reject(rows, leaks, "leak", "its source is also in an evaluation split")
-        return with_columns(rows, leak=leaks)
-
-    def measure(self, rows: Rows) -> Rows:
-        """Training pairs are tokenised only once, as they are written, unless buckets need their lengths first."""
-        chosen = alive(rows) & (self.wants_buckets | ~self.filterable(rows))
-        if not chosen.any():
+    def check(self, rows: Rows) -> Rows:
+        rows = super().check(rows)
+        if not self._most_ratio:
             return rows
-        needed = np.max([self.token_counts(rows, side, chosen)[0] for side in self.text_sides()], axis=0)
-        rows = with_columns(rows, length=np.minimum(needed, self.max_length))
-        return self._refuse_overlong(rows, needed)
-
-    def survey(self, rows: Rows) -> Tally:
-        return super().survey(rows) + Tally({("shared", "pairs"): int(flags(rows["leak"]).sum())})
-
-    def resolve(self, survey: Tally) -> dict[str, Any]:
-        return self.resolve_text(survey, self.max_length)
-
-    def parts(self) -> list[Part]:
-        return [self.sequence_part(masks=True, count_overlong=self.settings.truncate)]
-
-    def bucketed_features(self) -> list[str]:
-        return [name for info in self.parts()[0].inputs().values() for name in info["outputs"]]
-
-    def for_analysis(self, rows: Rows) -> dict[str, pa.Array]:
-        return self.texts_for_analysis(rows)
-
-    def for_graph(self, rows: Rows) -> Batch:
-        return Batch(rows, {column: string_tensor(rows[column]) for column in self.sides.values()})
-
-    def review(self, batch: Batch) -> tuple[Rows, Tally]:
-        rows, sides = batch.rows, self.text_sides()
-        lengths = [batch.tensors[f"{side.name}_mask"].sum(1) for side in sides]
-        needed = np.zeros(len(rows), np.int64)
-        for side, length in zip(sides, lengths, strict=True):
-            rows = reject(rows, length == side.specials, "empty_text", f"the {side.column} has no tokens")
-            # The graph cuts to fit, so only a full row can have been longer.
-            needed = np.maximum(needed, self.token_counts(rows, side, length == self.max_length)[0])
-        rows = self._refuse_overlong(rows, needed)
-        keep = alive(rows)
-        tally = Tally({("truncated",): int((needed[keep] > self.max_length).sum())})
-        for side, length in zip(sides, lengths, strict=True):
-            tally += self.token_tally(batch, side, length, keep)
-        return rows, tally
-
-    def _refuse_overlong(self, rows: Rows, needed: np.ndarray) -> Rows:
-        if self.settings.truncate:
-            needed = np.where(self.filterable(rows), 0, needed)
-        return self.refuse_long(rows, needed, self.max_length, "too_long", "tokens", "--max-length")
-
-    def _reject_lopsided(self, rows: Rows) -> Rows:
-        if not (most := self.settings.max_length_ratio):
-            return rows
-        sizes = [pc.utf8_length(pc.utf8_trim(rows[c], WHITESPACE)).fill_null(0).to_numpy() for c in self.sides.values()]
-        lopsided = (np.max(sizes, axis=0) > most * np.min(sizes, axis=0)) & self.filterable(rows)
+        sizes = [pc.utf8_length(pc.utf8_trim(rows[c], WHITESPACE)).fill_null(0).to_numpy() for c in self.text_columns]
+        lopsided = (np.max(sizes, axis=0) > self._most_ratio * np.min(sizes, axis=0)) & filterable(
+            rows, self.filter_eval
+        )
         return reject(
             rows, lopsided, "length_ratio", lambda n: f"the sides have {sizes[0][n]} and {sizes[1][n]} characters"
         )
 
-    def _normalised(self, rows: Rows, side: str) -> tf.Tensor:
-        starts = range(0, len(rows), _NORMALISED_AT_ONCE)
-        texts = (string_tensor(rows[side].slice(start, _NORMALISED_AT_ONCE)) for start in starts)
-        return tf.concat([self.tokenizers[side].normalised(some) for some in texts], 0)
+    def measure(self, rows: Rows) -> Rows:
+        """As a rule, training pairs are tokenised only once, as they are written."""
+        chosen = alive(rows) & (self._measures_all | ~filterable(rows, self.filter_eval))
+        if not chosen.any():
+            return rows
+        needed = np.max([self.token_counts(rows, side, chosen)[0] for side in self.sides], axis=0)
+        return self.refuse_long(with_columns(rows, length=np.minimum(needed, self.max_length)), needed)
 
-    def _codes(self, rows: Rows, side: str) -> np.ndarray:
-        return tf.unique(self._normalised(rows, side)).idx.numpy()
+    def refuse_long(self, rows: Rows, needed: np.ndarray) -> Rows:
+        return self._limit.apply(
+            rows, np.where(filterable(rows, self.filter_eval), 0, needed) if self._truncate else needed
+        )
+
+    def fit(self, counts: IndexCounts) -> Encoder:
+        step = self.sequence_step(self.max_length, masks=True, count_overlong=self._truncate)
+        bucketed = [name for info in step.inputs().values() for name in info["outputs"]]
+        return _PairEncoder(**self.encoder_arguments(counts, step, self.max_length), bucketed=bucketed)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _PairEncoder(TextsEncoder):
+    field: SentencePair
+
+    def review(self, batch: Batch) -> Rows:
+        rows, field, needed = batch.rows, self.field, np.zeros(len(batch.rows), np.int64)
+        for side in field.sides:
+            length = self.lengths(batch, side)
+            rows = reject(rows, length == side.specials, "empty_text", f"the {side.column} has no tokens")
+            # The graph cuts to fit, so only a full row can have been longer.
+            needed = np.maximum(needed, field.token_counts(rows, side, length == field.max_length)[0])
+        return with_columns(field.refuse_long(rows, needed), cut=needed > field.max_length)
+
+    def count(self, batch: Batch, counts: ShardCounts) -> None:
+        super().count(batch, counts)
+        counts.shortened += int(flags(batch.rows["cut"]).sum())
+
+    def warnings(self, manifest: Manifest, index: IndexCounts, written: ShardCounts) -> Iterator[str]:
+        for name, split in manifest["splits"].items():
+            if split["shortened"] > (_MOST_CUT * split["inputs"] if name == TRAIN else 0):
+                advice = "the reused graph holds no more" if self.field.reused else "try a larger --max-length"
+                yield f"{counted(split['shortened'], 'pair')} of {name} had to be cut: {advice}."
+        yield from super().warnings(manifest, index, written)
+
+
+class PairComparison(Comparison):
+    """Pairs with the same source, once it is normalised, stay together. `own_ids` means that ids may repeat."""
+
+    columns = {"leak": pa.bool_()}
+    filters = ("duplicate", "leak")
+    leak_kinds = ("pairs",)
+
+    def __init__(self, pair: SentencePair, dedupe: bool, drop_leaks: bool, own_ids: bool) -> None:
+        self._pair, self._dedupe, self._drop_leaks, self.has_links = pair, dedupe, drop_leaks, own_ids
+
+    def holdout_keys(self, rows: Rows) -> tf.Tensor:
+        return self._pair.normalised(rows, self._pair.sides[0])
+
+    group_keys = holdout_keys
+
+    def is_needed(self, splits: Collection[str]) -> bool:
+        return self._dedupe or len(splits) > 1
+
+    def compare(self, rows: Rows) -> Rows:
+        sources = self._codes(rows, 0)
+        if self._dedupe:
+            pairs = np.stack([codes(rows["split"]), sources, self._codes(rows, 1), alive(rows)], axis=1)
+            _, firsts, kinds = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
+            first, ids = firsts[kinds], rows["id"]
+            repeats = (first != np.arange(len(rows))) & filterable(rows, self._pair.filter_eval)
+            rows = reject(rows, repeats, "duplicate", lambda row: f"it repeats {ids[first[row]]}")
+        train = equal(rows, "split", TRAIN)
+        leaks = train & alive(rows) & np.isin(sources, sources[~train & alive(rows)])
+        if self._drop_leaks:
+            return reject(rows, leaks, "leak", "its source is also in an evaluation split")
+        return with_columns(rows, leak=leaks)
+
+    def count(self, rows: Rows, counts: IndexCounts) -> None:
+        counts.leaks["pairs"] += int(flags(rows["leak"]).sum())
+
+    def links(self, rows: Rows, splits: Collection[str]) -> Iterator[Link]:
+        if self.has_links:
+            yield Link(_REPEATED_IDS, hashes(rows["id"]), hashes(rows["location"]), rows["id"])
+
+    def warnings(self, counts: IndexCounts) -> Iterator[str]:
+        if found := counts.leaks["pairs"]:
+            yield f"The source of {counted(found, 'training pair')} is also in an evaluation split: try --drop-leaks."
+        for example in counts.oddities.of(_REPEATED_IDS)[:1]:
+            found = counts.oddities.counts[_REPEATED_IDS]
+            yield (
+                f"{counted(found, 'id')} came more than once, such as {example}: "
+                "pairs have unique ids of their own otherwise."
+            )
+
+    def _codes(self, rows: Rows, side: int) -> np.ndarray:
+        return tf.unique(self._pair.normalised(rows, self._pair.sides[side])).idx.numpy()
+
+
+KIND = JobKind((Sgm, LinePairs, TextTable), ("source", "target"), assemble)

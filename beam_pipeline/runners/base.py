@@ -1,17 +1,14 @@
 """What the driver asks of a runner."""
 
 import contextlib
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+import traceback
+from collections.abc import Mapping
+from typing import Self
 
 import apache_beam as beam
 
-from beam_pipeline.settings import Settings
-from beam_pipeline.stages.steps import message_in
-from beam_pipeline.workspace import Workspace
-from tpuprep.errors import TpuprepError
-
-Construct = Callable[[beam.Pipeline], Any]
+from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.stages.base import error_in
 
 
 class Watcher:
@@ -30,15 +27,15 @@ class Runner(contextlib.ExitStack):
     is_local = False
     progress_file: str | None = None
 
-    def __init__(self, settings: Settings, beam_args: list[str], watcher: Watcher) -> None:
+    def __init__(self, beam_args: list[str], watcher: Watcher) -> None:
         super().__init__()
-        self.settings, self.beam_args, self.watcher = settings, beam_args, watcher
+        self.beam_args, self.watcher = beam_args, watcher
 
     def __enter__(self) -> Self:
         return self
 
     def run(
-        self, name: str, workspace: Workspace, construct: Construct, total: int | None = None, last: bool = False
+        self, name: str, stages: beam.PTransform, workspace: Workspace, total: int | None = None, last: bool = False
     ) -> bool:
         """Builds and runs one pipeline. False means that it was the `last`, and was left running."""
         raise NotImplementedError
@@ -58,6 +55,6 @@ def wait_for(pipeline: beam.Pipeline) -> None:
     try:
         pipeline.run().wait_until_finish()
     except Exception as error:
-        if message := message_in(str(error)):
-            raise TpuprepError(message) from None
+        if users_error := error_in("".join(traceback.format_exception(error))):
+            raise users_error from None
         raise

@@ -4,15 +4,15 @@ import os
 import time
 from typing import Any
 
+import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from apache_beam.runners.runner import PipelineState
 
-from beam_pipeline import plan, storage
-from beam_pipeline.runners.base import Construct, Watcher
-from beam_pipeline.runners.packaging import Remote
-from beam_pipeline.settings import Settings
-from beam_pipeline.stages.steps import message_in
-from beam_pipeline.workspace import METRICS, Workspace
+from beam_pipeline.dataset.workspace import METRICS, Workspace
+from beam_pipeline.files import storage
+from beam_pipeline.runners.base import Watcher
+from beam_pipeline.runners.portable import Portable
+from beam_pipeline.stages.base import error_in
 from tpuprep.errors import TpuprepError, UsageError
 
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.5, 30
@@ -27,8 +27,9 @@ def check_visible(paths: list[str]) -> None:
             )
 
 
-class Dataflow(Remote):
-    def __init__(self, settings: Settings, beam_args: list[str], watcher: Watcher) -> None:
+class Dataflow(Portable):
+    def __init__(self, beam_args: list[str], watcher: Watcher, job: str, paths: list[str], wait: bool) -> None:
+        """`paths` are those that the workers open. Without `wait`, the last job is left running."""
         self._cloud = PipelineOptions(beam_args).view_as(GoogleCloudOptions)
         if missing := [
             f"--{name}" for name in ("project", "region", "temp_location") if not getattr(self._cloud, name)
@@ -40,12 +41,10 @@ class Dataflow(Remote):
             raise UsageError(
                 "--template_location cannot work: a run is two jobs, and the second is built from the first's result."
             )
-        # Imported vocabularies are read here and travel in the pipeline, so they may be local.
-        check_visible([*plan.input_paths(settings), settings.output, *filter(None, [settings.reuse_transform])])
-        super().__init__(settings, beam_args, watcher)
-        self._name = (
-            self._cloud.job_name or f"tpuprep-{settings.job}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-        )
+        check_visible(paths)
+        super().__init__(beam_args, watcher)
+        self._wait = wait
+        self._name = self._cloud.job_name or f"tpuprep-{job}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
     def check_reachable(self, paths: list[str]) -> None:
         check_visible(paths)
@@ -56,20 +55,21 @@ class Dataflow(Remote):
         return options
 
     def run(
-        self, name: str, workspace: Workspace, construct: Construct, total: int | None = None, last: bool = False
+        self, name: str, stages: beam.PTransform, workspace: Workspace, total: int | None = None, last: bool = False
     ) -> bool:
-        pipeline = self.pipeline(name, construct)
+        pipeline = self.pipeline(name, stages)
         try:
             result = pipeline.run()
         except Exception as error:
             raise TpuprepError(
-                f"Dataflow did not accept the {name} job: {str(error).strip()[:1000]}\n"
-                "Check the project, the region and the permissions in docs/dataflow.md."
+                f"Dataflow did not accept the {name} job:",
+                *str(error).strip()[:1000].split("\n"),
+                "Check the project, the region and the permissions in docs/dataflow.md.",
             ) from None
         job, cloud = result.job_id(), self._cloud
         link = f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{job}?project={cloud.project}"
         self.watcher.say(f"Submitted the {name} job {job}: {link}")
-        if last and not self.settings.wait:
+        if last and not self._wait:
             return False
         client = pipeline.runner.dataflow_client
         try:
@@ -79,8 +79,9 @@ class Dataflow(Remote):
             raise
         if state != PipelineState.DONE:
             raise TpuprepError(
-                f"The {name} job {job} ended as {state}: {_cause(client, job)}\n"
-                f"Its logs are at {link}. The same command resumes from the finished shards."
+                f"The {name} job {job} ended as {state}:",
+                *_cause(client, job),
+                f"Its logs are at {link}. The same command resumes from the finished shards.",
             )
         return True
 
@@ -108,8 +109,8 @@ def _counters(client: Any, job: str) -> dict[str, int]:
     return counts
 
 
-def _cause(client: Any, job: str) -> str:
+def _cause(client: Any, job: str) -> list[str]:
     texts = [message.message_text for message in client.list_messages(job, minimum_importance="JOB_MESSAGE_ERROR")[0]]
-    return next(filter(None, map(message_in, texts)), None) or (
-        texts[-1].strip()[-1000:] if texts else "no error was logged"
-    )
+    if users_error := next(filter(None, map(error_in, texts)), None):
+        return list(users_error.args)
+    return texts[-1].strip()[-1000:].split("\n") if texts else ["No error was logged."]

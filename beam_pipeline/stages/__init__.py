@@ -1,1 +1,7 @@
-"""The Beam stages. Each step is a plain generator function, which may be run again and may be run anywhere."""
+"""The pipeline, as named `PTransform`s. The work itself is done by the layers below.
+
+    index:  ReadRows | IndexRows                   read.py, index.py
+    write:  AnalyseGraph | WriteShards | Commit    analyse.py, write.py
+
+Any step may be run again, and may be run anywhere.
+"""

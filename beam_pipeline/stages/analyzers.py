@@ -1,4 +1,4 @@
-"""tf.Transform's analysers, as the parts of a `preprocessing_fn` see them."""
+"""tf.Transform's analysers, as the steps of a `preprocessing_fn` see them."""
 
 import uuid
 from collections.abc import Iterable, Iterator
@@ -11,9 +11,9 @@ import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 
-from beam_pipeline import storage
-from beam_pipeline.stages.steps import start, step
-from beam_pipeline.vocabularies import counted
+from beam_pipeline.files import storage
+from beam_pipeline.jobs.vocabularies import counted
+from beam_pipeline.stages.base import Step
 from tpuprep.vocabulary import format_tokens
 from transforms.recipe import Lookup, VocabularyRule
 
@@ -48,18 +48,23 @@ class _CountTokens(tft_beam.experimental.PTransformAnalyzer):
         self._rule = rule
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        parts = batches | step("Divide", _divided) | "Count" >> beam.CombinePerKey(_MergeCounts(self._rule))
-        best = beam.pvalue.AsList(parts | beam.Values())
-        return start(batches.pipeline, "Once") | step("Write", _write, best, self._rule, self.base_temp_dir)
+        parts = batches | "Divide" >> beam.ParDo(_Divide()) | "Count" >> beam.CombinePerKey(_MergeCounts(self._rule))
+        write = _WriteVocabulary(self._rule, self.base_temp_dir)
+        return (
+            batches.pipeline | beam.Impulse() | "Write" >> beam.ParDo(write, beam.pvalue.AsList(parts | beam.Values()))
+        )
 
 
-def _divided(batch: tuple[np.ndarray, ...]) -> Iterator[tuple[int, pa.Table]]:
-    joined, counts, parts = batch
-    tokens = pc.split_pattern(pa.array(joined, pa.binary()), b"\n").flatten()[: len(counts)]
-    table = pa.table([tokens, counts], schema=counted.COUNTS).take(np.argsort(parts.astype(np.uint8), kind="stable"))
-    sizes = np.bincount(parts)
-    for part in np.flatnonzero(sizes).tolist():
-        yield part, table.slice(sizes[:part].sum(), sizes[part])
+class _Divide(Step):
+    def run(self, batch: tuple[np.ndarray, ...]) -> Iterator[tuple[int, pa.Table]]:
+        joined, counts, parts = batch
+        tokens = pc.split_pattern(pa.array(joined, pa.binary()), b"\n").flatten()[: len(counts)]
+        table = pa.table([tokens, counts], schema=counted.COUNTS).take(
+            np.argsort(parts.astype(np.uint8), kind="stable")
+        )
+        sizes = np.bincount(parts)
+        for part in np.flatnonzero(sizes).tolist():
+            yield part, table.slice(sizes[:part].sum(), sizes[part])
 
 
 class _MergeCounts(beam.CombineFn):
@@ -93,7 +98,11 @@ class _MergeCounts(beam.CombineFn):
         return counted.best(counted.merged(tables), self._rule)
 
 
-def _write(_: bytes, parts: Iterable[pa.Table], rule: VocabularyRule, folder: str) -> Iterator[np.ndarray]:
-    path = f"{folder}/{uuid.uuid4().hex}/{rule.name}"
-    storage.write(path, format_tokens(counted.tokens(counted.merged(parts), rule)))
-    yield np.array(path.encode(), object)
+class _WriteVocabulary(Step):
+    def __init__(self, rule: VocabularyRule, folder: str) -> None:
+        self._rule, self._folder = rule, folder
+
+    def run(self, _: bytes, parts: Iterable[pa.Table]) -> Iterator[np.ndarray]:
+        path = f"{self._folder}/{uuid.uuid4().hex}/{self._rule.name}"
+        storage.write(path, format_tokens(counted.tokens(counted.merged(parts), self._rule)))
+        yield np.array(path.encode(), object)

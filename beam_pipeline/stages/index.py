@@ -1,219 +1,172 @@
-"""Indexing: rows are compared, probed and measured, and left in blocks beside a survey of them."""
+"""Indexing: rows are checked, compared, probed and measured, and left in files beside a survey of them."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import tensorflow as tf
+from apache_beam.pvalue import AsIter, AsList, AsSingleton, TaggedOutput
 
-from beam_pipeline import storage
-from beam_pipeline.columns import offsets_of
-from beam_pipeline.hashing import hashes, shares, string_tensor
-from beam_pipeline.jobs.base import MISFIT, Job
-from beam_pipeline.rows import Rows, Tally, alive, codes, count_by, equal, kept, numbers, reject_lines, under
-from beam_pipeline.stages import spill
-from beam_pipeline.stages.read import Read, admitted
-from beam_pipeline.stages.spill import Piece
-from beam_pipeline.stages.steps import shared, start, step, summed
-from beam_pipeline.survey import Survey
-from beam_pipeline.vocabularies import trained
-from beam_pipeline.workspace import Workspace
+from beam_pipeline.dataset import rejects, retries
+from beam_pipeline.dataset.survey import Survey
+from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.files import storage
+from beam_pipeline.jobs.base import Trained
+from beam_pipeline.jobs.job import Job
+from beam_pipeline.jobs.vocabularies.trained import SAMPLE_SENTENCES
+from beam_pipeline.readers.base import Reader
+from beam_pipeline.readers.rows import ReadRows
+from beam_pipeline.rows import spill
+from beam_pipeline.rows.counts import Examples, IndexCounts, ReadCounts
+from beam_pipeline.rows.digest import digest
+from beam_pipeline.rows.hashing import hashes
+from beam_pipeline.rows.spill import SpilledRows
+from beam_pipeline.rows.table import count_by, is_noise, reject_lines
+from beam_pipeline.stages.base import Broadcast, Step, SumCounts, WorkspaceStep
+from beam_pipeline.stages.cross_check import CrossCheck
 from tpuprep.manifest import TRAIN
-from transforms.tokenizers import Tokenizer
 
 _LEAST_GROUPS = 8
-_VALUES_IN_A_GROUP = 2_000_000
+_COUNTS = "counts"
 
 
-class Block(NamedTuple):
-    """What is known of some indexed rows. `rejects` is a file of lines for `rejects.jsonl`."""
+class IndexedRows(NamedTuple):
+    """Rows that are ready to be written, their digest, and the file of those that are rejected."""
 
-    piece: Piece | None
-    tally: Tally
-    digest: int = 0
-    rejects: str | None = None
-
-
-def index(reads: beam.PCollection, job: Job, tags: Sequence[str], workspace: Workspace) -> beam.PCollection:
-    """Writes the survey. `tags` has one entry for each input."""
-    sent = shared(reads.pipeline, "Job", job)
-    blocks = reads | step("Admit", _admit, sent, workspace)
-    tallies = beam.pvalue.AsIter(blocks | step("Counts", _tally_of))
-    counts = beam.pvalue.AsSingleton(start(reads.pipeline, "Admitted") | step("SumCounts", _sum, tallies))
-    groups = blocks | step("Scatter", _scatter, sent, counts, workspace) | "Regroup" >> beam.GroupByKey()
-    screened = groups | step("Screen", _screen, sent, counts, tags, workspace)
-
-    learned: Sequence[tuple[str, Tokenizer]] = []
-    if any(tokenizer.untrained for tokenizer in job.tokenizers.values()):
-        samples = screened | step("Sample", _sample, sent, counts) | "GatherSample" >> beam.GroupByKey()
-        learned = beam.pvalue.AsList(samples | step("Train", _train, sent))
-    measured = screened | step("Measure", _measure, sent, learned, workspace)
-
-    overlaps = measured | step("Values", _values, sent, counts, workspace) | "GroupValues" >> beam.GroupByKey()
-    found = (measured, overlaps | step("Overlaps", _overlaps)) | "Findings" >> beam.Flatten()
-    return start(reads.pipeline, "End") | step("Survey", _survey, beam.pvalue.AsIter(found), counts, learned, workspace)
+    rows: SpilledRows
+    digest: int
+    rejects: str | None
 
 
-def _admit(read: Read, job: Job, workspace: Workspace) -> Iterator[Block]:
-    if not len(read.rows):
-        yield Block(None, read.subsets)
-        return
-    rows, counts = admitted(read.rows, job)
-    yield Block(spill.save(rows, workspace.new_file("read")), counts + read.subsets)
+class IndexRows(beam.PTransform):
+    """Takes `ReadRows`, and writes the survey. Files in the inputs of `readers` that no row names are counted."""
+
+    def __init__(self, job: Job, readers: Sequence[Reader], workspace: Workspace) -> None:
+        super().__init__()
+        self._job, self._readers, self._workspace = job, readers, workspace
+
+    def expand(self, reads: beam.PCollection) -> beam.PCollection:
+        pipeline, workspace = reads.pipeline, self._workspace
+        job = AsSingleton(pipeline | "Job" >> Broadcast(self._job))
+        admitted, read_counts = reads | "Admit" >> beam.ParDo(_Admit(workspace), job).with_outputs(_COUNTS, main="rows")
+        read = AsSingleton(read_counts | "SumRead" >> beam.CombineGlobally(SumCounts(ReadCounts)))
+        compared = (
+            admitted
+            | "KeyToGroups" >> beam.ParDo(_KeyToGroups(workspace), job, read)
+            | "Group" >> beam.GroupByKey()
+            | "CompareAndProbe" >> beam.ParDo(_CompareAndProbe(workspace), job, read)
+        )
+        trained = AsList(compared | TrainTokenizers(job, read)) if self._job.trained_fields else []
+        measure = beam.ParDo(_Measure(workspace), job, trained).with_outputs(_COUNTS, main="rows")
+        indexed, counts = compared | "Measure" >> measure
+        found = indexed | "Rows" >> beam.Map(_rows_of) | CrossCheck(job, read, self._readers, workspace)
+        total = (
+            (counts, found)
+            | "AllCounts" >> beam.Flatten()
+            | "SumCounts" >> beam.CombineGlobally(SumCounts(IndexCounts))
+        )
+        write = _WriteSurvey(Examples.total(reader.unused for reader in self._readers), workspace)
+        return total | "WriteSurvey" >> beam.ParDo(write, AsIter(indexed), read, trained)
 
 
-def _tally_of(block: Block) -> Iterator[Tally]:
-    yield block.tally
+class TrainTokenizers(beam.PTransform):
+    """Takes spilled rows, and gives `Trained` for each tokeniser. One worker trains each, on a sample."""
+
+    def __init__(self, job: AsSingleton, read: AsSingleton) -> None:
+        super().__init__()
+        self._job, self._read = job, read
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        samples = rows | "Sample" >> beam.ParDo(_Sample(), self._job, self._read) | beam.GroupByKey()
+        return samples | "Train" >> beam.ParDo(_Train(), self._job)
 
 
-def _sum(_: bytes, tallies: Iterable[Tally]) -> Iterator[Tally]:
-    yield summed(tallies)
+def _rows_of(indexed: Any) -> Any:
+    return indexed.rows
 
 
-def _scatter(block: Block, job: Job, counts: Tally, workspace: Workspace) -> Iterator[tuple[str, Piece]]:
-    if block.piece is None:
-        return
-    splits = under(counts, "read")
-    if (group_keys := job.group_keys(splits)) is None:
-        yield block.piece.path, block.piece
-        return
-    total, rows = sum(splits.values()), spill.load([block.piece])
-    groups = max(-(-total // job.rows_in_a_group), min(_LEAST_GROUPS, total // 32 + 1))
-    for key, piece in spill.scatter(rows, hashes(group_keys(rows)) % np.uint64(groups), workspace):
-        yield str(key), piece
+class _Admit(WorkspaceStep):
+    def run(self, read: ReadRows, job: Job) -> Iterator[SpilledRows | TaggedOutput]:
+        counts = ReadCounts(subsets=read.subsets)
+        if len(read.rows):
+            rows = job.admit(read.rows)
+            counts.rows = count_by(rows.select(["split"]).filter(~is_noise(rows)), "split")
+            yield spill.save(rows, self.workspace.new_file("read"))
+        yield TaggedOutput(_COUNTS, counts)
 
 
-def _screen(
-    group: tuple[str, Iterable[Piece]], job: Job, counts: Tally, tags: Sequence[str], workspace: Workspace
-) -> Iterator[Piece]:
-    splits = under(counts, "read")
-    if job.group_keys(splits) is None:
-        yield from group[1]
-        return
-    rows = spill.load(group[1]).sort_by([(name, "ascending") for name in ("input", "line", "location", "id")])
-    rows = job.screen(rows, splits, tags)
-    if job.probes:  # Lossy audio has to be decoded for this, so a resumed run finds the answer again.
-        asked = json.dumps([digest(rows), splits, job.settings.to_dict()], sort_keys=True)
-        path = f"{workspace.staging}/probes/{hashlib.sha256(asked.encode()).hexdigest()[:32]}"
-        entry = storage.stat(path)
-        piece = Piece(path, 0, entry.size) if entry else spill.save(job.probe(rows, splits), path)
-    else:
-        piece = spill.save(rows, workspace.new_file("screened"))
-    workspace.report("checked", len(rows))
-    yield piece
+class _KeyToGroups(WorkspaceStep):
+    """Rows that have to be compared get the same key. If none have, each table keeps to itself."""
+
+    def run(self, spilled: SpilledRows, job: Job, read: ReadCounts) -> Iterator[tuple[str, SpilledRows]]:
+        if not job.comparison.is_needed(read.rows):
+            yield spilled.path, spilled
+            return
+        total, rows = read.rows.total(), spill.load([spilled])
+        groups = max(-(-total // job.comparison.rows_in_a_group), min(_LEAST_GROUPS, total // 32 + 1))
+        keys = hashes(job.comparison.group_keys(rows)) % np.uint64(groups)
+        yield from ((str(key), some) for key, some in self.workspace.scatter(rows, keys))
 
 
-def training_sample(rows: Rows, job: Job, share: float) -> Iterator[tuple[tuple[str, ...], list[str]]]:
-    """For each vocabulary to be trained: the sides that share it, and a seeded share of their sentences."""
-    rows = rows.filter(alive(rows) & equal(rows, "split", TRAIN))
-    rows = rows.filter(shares(hashes(rows["id"], f"sample {job.settings.seed}")) < share)
-    untrained = tuple(name for name, tokenizer in job.tokenizers.items() if tokenizer.untrained)
-    for name in untrained:
-        texts = job.tokenizers[name].normalised(string_tensor(rows[job.texts()[f"{name}_text"]]))
-        sharers = untrained if getattr(job.settings, "shared_vocab", False) else (name,)
-        yield sharers, [text.decode() for text in texts.numpy()]
-
-
-def _sample(piece: Piece, job: Job, counts: Tally) -> Iterator[tuple[str, list[str]]]:
-    share = trained.SAMPLE_SENTENCES / max(counts["read", TRAIN], 1)
-    for sharers, sentences in training_sample(spill.load([piece]), job, share):
-        yield ",".join(sharers), sentences
-
-
-def _train(group: tuple[str, Iterable[list[str]]], job: Job) -> Iterator[tuple[str, Tokenizer]]:
-    names, sentences = group[0].split(","), [sentence for some in group[1] for sentence in some]
-    tokenizer = trained.train(
-        job.tokenizers[names[0]], sentences, job.settings.vocab_size, job.settings.sentencepiece_type
-    )
-    yield from ((name, tokenizer) for name in names)
-
-
-def _measure(piece: Piece, job: Job, learned: Sequence[tuple[str, Tokenizer]], workspace: Workspace) -> Iterator[Block]:
-    job.tokenizers.update(learned)
-    before = spill.load([piece])
-    rows = job.measure(before)
-    if rows is not before:
-        piece = spill.save(rows, workspace.new_file("measured"))
-    rejects = None
-    if lines := reject_lines(rows):
-        rejects = workspace.new_file("rejects")
-        storage.write(rejects, b"".join(lines))
-    tally = surveyed(rows, job)
-    for (_, reason), count in under(tally, "rejected").items():
-        workspace.count_rejects(reason, count)
-    yield Block(piece, tally, digest(rows), rejects)
-
-
-def inputs_in(rows: Rows) -> Rows:
-    """One row for each input: all but the later windows of a clip."""
-    return rows.filter(numbers(rows, "window") == 0) if "window" in rows.schema.names else rows
-
-
-def surveyed(rows: Rows, job: Job) -> Tally:
-    tally = count_by(rows.select(["split", "reason"]).filter(~alive(rows)), ("rejected",), "split", "reason")
-    if (misfits := equal(rows, "reason", MISFIT)).any():
-        worst = rows.filter(misfits).sort_by([("needed", "descending")]).slice(0, 1).to_pylist()[0]
-        tally["misfit", worst["needed"], worst["location"], worst["split"], worst["detail"]] = 1
-    if not len(rows := kept(rows)):
-        return tally
-    tally += count_by(inputs_in(rows), ("inputs",), "split") + count_by(rows, ("rows",), "split") + job.survey(rows)
-    tally["text_bytes",] = sum(pc.sum(pc.binary_length(rows[name])).as_py() for name in job.texts().values())
-    tally["spilled_bytes",] = rows.nbytes
-    if "length" in rows.schema.names and not rows["length"].null_count:
-        tally += count_by(rows, ("lengths",), "split", "length")
-    return tally
-
-
-def digest(rows: Rows) -> int:
-    """A hash of the rows' values, whatever their layout in memory."""
-    total = hashlib.sha256()
-    for column in rows.columns:
-        array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        if array.null_count == len(array):
-            continue
-        array = (array.flatten() if pa.types.is_fixed_size_list(array.type) else array).drop_null()
-        total.update(column.is_null().to_numpy().tobytes())
-        if pa.types.is_large_string(array.type) or pa.types.is_large_binary(array.type):
-            offsets = offsets_of(array)
-            total.update(np.diff(offsets).data)
-            total.update((array.buffers()[2] or b"")[offsets[0] : offsets[-1]])
+class _CompareAndProbe(WorkspaceStep):
+    def run(self, group: tuple[str, Iterable[SpilledRows]], job: Job, read: ReadCounts) -> Iterator[SpilledRows]:
+        if not job.comparison.is_needed(read.rows):
+            yield from group[1]
+            return
+        rows = spill.load(group[1]).sort_by([(name, "ascending") for name in ("input", "line", "location", "id")])
+        rows = job.locate(job.comparison.compare(rows))
+        if any(field.probes for field in job.file_fields):
+            yield retries.probed(job, rows, dict(read.rows), self.workspace)
         else:
-            total.update(np.ascontiguousarray(array.to_numpy(zero_copy_only=False)).data)
-    return int.from_bytes(total.digest()[:16])
+            yield spill.save(rows, self.workspace.new_file("compared"))
+        self.workspace.report("checked", len(rows))
 
 
-def _values(block: Block, job: Job, counts: Tally, workspace: Workspace) -> Iterator[tuple[str, Piece]]:
-    splits = under(counts, "read")
-    if len(splits) < 2 or block.piece is None or not job.has_overlaps:
-        return
-    rows, groups = kept(spill.load([block.piece])), sum(splits.values()) // _VALUES_IN_A_GROUP + 1
-    for name, values in job.overlaps(rows).items() if len(rows) else ():
-        known = np.ones(len(rows), bool) if tf.is_tensor(values) else values.is_valid().to_numpy()
-        pairs = pa.table({"value": hashes(values), "split": rows["split"]}).filter(known)
-        for key, piece in spill.scatter(pairs, pairs["value"].to_numpy() % np.uint64(groups), workspace):
-            yield f"{name}/{key}", piece
+class _Sample(Step):
+    def run(self, spilled: SpilledRows, job: Job, read: ReadCounts) -> Iterator[tuple[str, list[str]]]:
+        share = SAMPLE_SENTENCES / max(read.rows[TRAIN], 1)
+        yield from (
+            (",".join(sides), sentences) for sides, sentences in job.training_sample(spill.load([spilled]), share)
+        )
 
 
-def _overlaps(group: tuple[str, Iterable[Piece]]) -> Iterator[Block]:
-    pairs = spill.load(group[1]).group_by(["value", "split"], use_threads=False).aggregate([])
-    common = int((np.bincount(codes(pairs["value"])) > 1).sum())
-    yield Block(None, Tally({("shared", group[0].partition("/")[0]): common}))
+class _Train(Step):
+    def run(self, group: tuple[str, Iterable[list[str]]], job: Job) -> Iterator[Trained]:
+        yield job.train(tuple(group[0].split(",")), [sentence for some in group[1] for sentence in some])
 
 
-def _survey(
-    _: bytes, found: Iterable[Block], counts: Tally, learned: Sequence[tuple[str, Tokenizer]], workspace: Workspace
-) -> Iterator[None]:
-    blocks = list(found)
-    Survey(
-        pieces=[block.piece for block in blocks if block.piece],
-        rejects=[block.rejects for block in blocks if block.rejects],
-        tally=summed([counts, *(block.tally for block in blocks)]),
-        digest=sum(block.digest for block in blocks),
-        learned={name: (tokenizer.vocabulary, tokenizer.model) for name, tokenizer in learned},
-    ).save(workspace)
-    yield None
+class _Measure(WorkspaceStep):
+    def run(self, spilled: SpilledRows, job: Job, trained: Sequence[Trained]) -> Iterator[IndexedRows | TaggedOutput]:
+        job, before = job.with_trained(_joined(trained)), spill.load([spilled])
+        if (rows := job.measure(before)) is not before:
+            spilled = spill.save(rows, self.workspace.new_file("measured"))
+        path = None
+        if lines := reject_lines(rows):
+            storage.write(path := self.workspace.new_file("rejects"), b"".join(lines))
+        counts = job.count(rows)
+        for (_, reason), count in counts.rejected.items():
+            self.workspace.count_rejects(reason, count)
+        yield IndexedRows(spilled, digest(rows), path)
+        yield TaggedOutput(_COUNTS, counts)
+
+
+class _WriteSurvey(WorkspaceStep):
+    def __init__(self, unused: Examples, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._unused = unused
+
+    def run(
+        self, counts: IndexCounts, indexed: Iterable[IndexedRows], read: ReadCounts, trained: Sequence[Trained]
+    ) -> Iterator[None]:
+        every = list(indexed)
+        files = [own.rejects for own in every if own.rejects]
+        if files:  # For the user, should the run stop on them.
+            rejects.gather(files, rejects.listed_at(self.workspace), self.workspace)
+        counts = IndexCounts.total([counts, IndexCounts(unused=self._unused)])
+        total = sum(own.digest for own in every)
+        Survey([own.rows for own in every], files, read, counts, total, _joined(trained)).save(self.workspace)
+        yield None
+
+
+def _joined(trained: Sequence[Trained]) -> Trained:
+    return {side: files for some in trained for side, files in some.items()}

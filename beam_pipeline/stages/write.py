@@ -1,95 +1,87 @@
-"""Writing: rows are keyed to shards and grouped, and one call then writes each shard."""
+"""The second pipeline: the indexed rows are analysed, written to shards and committed."""
 
-import contextlib
-import json
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import apache_beam as beam
-import pyarrow as pa
-import pyarrow.compute as pc
+from apache_beam.pvalue import AsIter, AsSingleton
 
-from beam_pipeline import graph_files, storage
-from beam_pipeline.build import Build
-from beam_pipeline.hashing import hashes, shares
-from beam_pipeline.layout import Layout, Slot, plan_layout
-from beam_pipeline.output import damage
-from beam_pipeline.records import ShardContent
-from beam_pipeline.rows import Tally, kept, under
-from beam_pipeline.stages import spill
-from beam_pipeline.stages.spill import Piece
-from beam_pipeline.stages.steps import step
-from beam_pipeline.survey import Survey, tally_from_json, tally_to_json
-from beam_pipeline.tfrecords import RecordWriter
-from beam_pipeline.uncached import UncachedFile
+from beam_pipeline.dataset import commit, shards
+from beam_pipeline.dataset.build import Build
+from beam_pipeline.dataset.layout import Layout, plan_layout
+from beam_pipeline.dataset.shards import Receipt
+from beam_pipeline.dataset.survey import Survey
+from beam_pipeline.files import storage
+from beam_pipeline.rows import spill
+from beam_pipeline.rows.spill import SpilledRows
+from beam_pipeline.rows.table import kept
+from beam_pipeline.stages.analyse import AnalyseGraph
+from beam_pipeline.stages.base import Broadcast, Spread, Step, WorkspaceStep
 
 
-class Receipt(NamedTuple):
-    """A finished shard. `file` has the `path`, `examples`, `bytes` and `crc32c` of one attempt's file in the build."""
+class WriteBuild(beam.PTransform):
+    """Its one output is the dataset's folder. `temporary` is a folder for tf.Transform that every worker sees."""
 
-    slot: Slot
-    file: dict[str, Any]
-    rejects: str | None
-    tally: Tally
+    def __init__(self, build: Build, temporary: str) -> None:
+        super().__init__()
+        self._build, self._temporary = build, temporary
 
-
-def write_shards(blocks: beam.PCollection, graph: beam.PCollection, build: Any) -> beam.PCollection:
-    layout = beam.pvalue.AsSingleton(graph | step("Layout", _layout, build))
-    groups = blocks | step("KeyToShards", _key, build, layout) | "GroupShards" >> beam.GroupByKey()
-    return groups | step("WriteShards", write_shard, build, layout)
-
-
-def _layout(graph: Mapping[str, Any], build: Build) -> Iterator[Layout]:
-    layout = plan_layout(build.job, graph, Survey.load(build.workspace).tally)
-    layout.check_room(build.folder, build.job)
-    yield layout
+    def expand(self, start: Any) -> beam.PCollection:
+        build = AsSingleton(start | "Build" >> Broadcast(self._build))
+        rows = start | beam.Impulse() | "ListRows" >> beam.ParDo(_ListRows(self._build.workspace)) | Spread()
+        graph = rows | AnalyseGraph(self._build, build, self._temporary)
+        layout = AsSingleton(graph | "PlanLayout" >> beam.ParDo(_PlanLayout(), build))
+        receipts = rows | WriteShards(build, layout)
+        return graph | "Commit" >> beam.ParDo(_Commit(), AsIter(receipts), build)
 
 
-def _key(piece: Piece, build: Build, layout: Layout) -> Iterator[tuple[int, Piece]]:
-    """Each shard is a range of hashes, so the order of a split does not depend on the number of its shards."""
-    rows = kept(spill.load([piece]))
-    order = hashes(rows["id"], f"order {build.job.settings.seed}")
-    buckets = build.job.bucket_of(rows)
-    splits = pc.index_in(rows["split"], pa.array(layout.splits, pa.large_string())).to_numpy()
-    counts, firsts = layout.counts[splits, buckets], layout.firsts[splits, buckets]
-    yield from spill.scatter(
-        rows.append_column("order", pa.array(order)), firsts + (shares(order) * counts).astype(int), build.workspace
-    )
-    build.workspace.report("shuffled", len(rows))
+class WriteShards(beam.PTransform):
+    """Takes spilled rows, and gives a `Receipt` for each shard.
+
+    One call decodes, transforms and writes a whole shard.
+    """
+
+    def __init__(self, build: AsSingleton, layout: AsSingleton) -> None:
+        super().__init__()
+        self._side_inputs = build, layout
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        return (
+            rows
+            | "KeyToShards" >> beam.ParDo(_KeyToShards(), *self._side_inputs)
+            | beam.GroupByKey()
+            | "Write" >> beam.ParDo(_Write(), *self._side_inputs)
+        )
 
 
-def write_shard(group: tuple[int, Iterable[Piece]], build: Build, layout: Layout) -> Iterator[Receipt]:
-    slot = layout.slot(group[0])
-    record = f"{build.folder}/receipts/{group[0]}.json"
-    if receipt := _finished(record, slot, build):
-        build.workspace.report("resumed", receipt.tally["rows",])
-        yield receipt
-        return
-
-    graph = graph_files.load(build, layout.graph)
-    content = ShardContent(build.job, layout, slot, graph.transform_fn, build.workspace.report)
-    # Each attempt has its own file, so that two at once cannot mix, and the receipt names the one that counts.
-    name = f"shards/{group[0]}-{uuid.uuid4().hex}"
-    with storage.creating(f"{build.folder}/{name}", UncachedFile) as file:
-        writer = RecordWriter(file, build.job.settings.compression)
-        for records in content.records(spill.load(group[1])):
-            writer.write(records)
-        written = {"path": name, **writer.close()}
-    rejects = f"{build.folder}/{name}.rejects" if content.rejects else None
-    if rejects:
-        storage.write(rejects, b"".join(content.rejects))
-    for reason, count in under(content.tally, "rejected").items():
-        build.workspace.count_rejects(reason, count)
-    storage.write(record, json.dumps([written, bool(rejects), tally_to_json(content.tally)]).encode())
-    yield Receipt(slot, written, rejects, content.tally)
+class _ListRows(WorkspaceStep):
+    def run(self, _: bytes) -> Iterator[tuple[int, SpilledRows]]:
+        yield from enumerate(Survey.load(self.workspace).rows)
 
 
-def _finished(record: str, slot: Slot, build: Build) -> Receipt | None:
-    """The receipt of an earlier attempt, if its shard is still whole."""
-    with contextlib.suppress(FileNotFoundError, ValueError):
-        written, has_rejects, tally = json.loads(storage.read(record))
-        rejects = f"{build.folder}/{written['path']}.rejects" if has_rejects else None
-        if not damage(build.folder, written, thorough=not storage.is_remote(record)):
-            return Receipt(slot, written, rejects, tally_from_json(tally))
-    return None
+class _PlanLayout(Step):
+    def run(self, graph: Mapping[str, Any], build: Build) -> Iterator[Layout]:
+        layout = plan_layout(build.fitted, graph, Survey.load(build.workspace).counts)
+        layout.check_room(build.folder, build.job.shards)
+        commit.check_folders(
+            build.workspace.output, [*layout.splits, *(storage.parent_of(own["path"]) for own in graph["files"])]
+        )
+        yield layout
+
+
+class _KeyToShards(Step):
+    def run(self, spilled: SpilledRows, build: Build, layout: Layout) -> Iterator[tuple[int, SpilledRows]]:
+        rows = shards.with_shards(kept(spill.load([spilled])), build, layout)
+        yield from build.workspace.scatter(rows, rows["shard"].to_numpy() // layout.shards_in_a_group)
+        build.workspace.report("shuffled", len(rows))
+
+
+class _Write(Step):
+    def run(self, group: tuple[int, Iterable[SpilledRows]], build: Build, layout: Layout) -> Iterator[Receipt]:
+        return shards.write_shards(spill.load(group[1]), build, layout)
+
+
+class _Commit(Step):
+    def run(self, graph: Mapping[str, Any], receipts: Iterable[Receipt], build: Build) -> Iterator[str]:
+        commit.commit(graph, receipts, build)
+        yield build.workspace.output

@@ -55,7 +55,7 @@ class _Range(NamedTuple):
     """The frames to read for a span, and how many of the samples that they give lie before it."""
 
     start: int
-    count: int
+    frames: int
     lead: int
 
 
@@ -108,7 +108,7 @@ def measure(
         if thorough or decoder.frames is None or not decoder.trusted:
             found = sum(map(len, _checked_blocks(decoder, wanted, span)))
         else:
-            found = min(wanted.count, decoder.frames - wanted.start)
+            found = min(wanted.frames, decoder.frames - wanted.start)
             if found > 0:  # A file that was cut short, or that lacks the channel, fails on its last frame.
                 list(mono(decoder.blocks(wanted.start + found - 1, 1), span.channel, may_cancel=True))
         if (length := _length(span, rate, _total(decoder, rate, wanted, found))) == math.inf:
@@ -117,9 +117,9 @@ def measure(
 
 
 def header(file: BinaryIO, size: int) -> tuple[int, float | None]:
-    """A recording's own rate, and its length in seconds where the header gives that exactly."""
+    """A recording's own rate, and its length in seconds as its header states or suggests it."""
     with _opened(file, size, Span(duration=0), None) as decoder:
-        return decoder.rate, None if decoder.frames is None else decoder.frames / decoder.rate
+        return decoder.rate, decoder.likely_seconds if decoder.frames is None else decoder.frames / decoder.rate
 
 
 @contextlib.contextmanager
@@ -168,7 +168,7 @@ def _range(decoder: Decoder, rate: int, span: Span, most: int | None) -> _Range:
 
 
 def _checked_blocks(decoder: Decoder, wanted: _Range, span: Span) -> Iterator[np.ndarray]:
-    for block in mono(decoder.blocks(wanted.start, wanted.count), span.channel, span.may_cancel):
+    for block in mono(decoder.blocks(wanted.start, wanted.frames), span.channel, span.may_cancel):
         if not decoder.trusted and not np.abs(block).max() <= _LOUDEST:
             raise BadAudio("not_finite", "the file holds samples that are NaN, infinite or absurdly large")
         yield block
@@ -178,7 +178,7 @@ def _total(decoder: Decoder, rate: int, wanted: _Range, found: int) -> float:
     """The recording's length in samples at `rate`. It is infinite where reading stopped before an unknown end."""
     frames = decoder.frames
     if frames is None:
-        if found == wanted.count:
+        if found == wanted.frames:
             return math.inf
         frames = wanted.start + found if found else 0
     return max((2 * frames * rate + decoder.rate) // (2 * decoder.rate), min(frames, 1))

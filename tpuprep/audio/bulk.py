@@ -7,8 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tpuprep.memory import aligned
-
 HEADER_BYTES = 44
 _SCALE = np.float32(2.0**-15)
 _ALIGNMENT = 64  # TensorFlow's ops assume it, and `from_dlpack` does not check.
@@ -40,7 +38,9 @@ def read_plain_wavs(paths: Sequence[str], rate: int, most: int) -> tuple[np.ndar
 
 
 def _room(count: int) -> np.ndarray:
-    return aligned(4 * count, _ALIGNMENT).view(np.float32)
+    """`count` floats, not cleared, that start on a boundary, which NumPy does not promise."""
+    spare = np.empty(4 * count + _ALIGNMENT, np.uint8)
+    return np.frombuffer(spare, np.float32, count, -spare.ctypes.data % _ALIGNMENT)
 
 
 def _tensor(room: np.ndarray, splits: list[int]) -> tf.RaggedTensor:

@@ -25,11 +25,13 @@ class Decoder:
     Attributes:
         rate: Frames a second.
         frames: Its length, where the header gives it exactly.
+        likely_seconds: Otherwise, the length that the header suggests.
         trusted: Whether a sound header means usable samples, as it does for integers without lossy coding.
     """
 
     rate: int
     frames: int | None = None
+    likely_seconds: float | None = None
     trusted: bool = False
 
     def blocks(self, start: int, count: int) -> Iterator[np.ndarray]:

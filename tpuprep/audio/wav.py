@@ -65,9 +65,11 @@ def open_wav(file: BinaryIO, head: bytes, size: int) -> Decoder | None:
     if width > 8 or (head[12:16] == b"fmt " and int.from_bytes(head[32:34], "little") != frame_bytes):
         return None
     promised, present = frames * frame_bytes, size - offset
-    if (not frames and file.read(4) not in _TAGS) or promised > max(UNKNOWN_SIZES - frame_bytes, present):
-        promised = present
-    elif promised > 0xFFFFFFFF - frame_bytes:  # The size is all ones, and the file is larger than that.
+    if (
+        (not frames and file.read(4) not in _TAGS)
+        or promised > max(UNKNOWN_SIZES - frame_bytes, present)
+        or promised > 0xFFFFFFFF - frame_bytes
+    ):
         promised = present
     if promised > present:
         raise truncated(promised, present)

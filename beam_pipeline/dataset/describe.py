@@ -1,0 +1,103 @@
+"""The content of `dataset.json`."""
+
+import collections
+import importlib.metadata
+import platform
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tpuprep
+from beam_pipeline.dataset import rejects
+from beam_pipeline.dataset.build import Build
+from beam_pipeline.dataset.rejects import Account
+from beam_pipeline.dataset.shards import Receipt
+from beam_pipeline.dataset.warnings import warnings_for
+from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.rows.counts import IndexCounts, ShardCounts, within
+from tpuprep.manifest import FORMAT_VERSION, Manifest, stored_shapes
+
+_LIBRARIES = ["apache-beam", "tensorflow", "tensorflow-text", "tensorflow-transform", "tfx-bsl", "numpy", "pyarrow"]
+_LIBRARIES += ["sentencepiece", "soundfile", "soxr", "av"]
+_HISTOGRAM_BARS = 32
+
+
+def accounts_of(index: IndexCounts, receipts: Sequence[Receipt]) -> dict[str, Account]:
+    """Each split's account, now that its shards are written."""
+    accounts = {}
+    for name, before in rejects.accounts(index).items():
+        own = [receipt for receipt in receipts if receipt.place.split == name]
+        rejected = sum((receipt.counts.rejected for receipt in own), collections.Counter(before.rejected))
+        examples, inputs = (
+            sum(receipt.file["examples"] for receipt in own),
+            sum(receipt.counts.inputs for receipt in own),
+        )
+        accounts[name] = Account(examples, inputs, dict(sorted(rejected.items())))
+    return accounts
+
+
+def unused_in(index: IndexCounts, workspace: Workspace) -> dict[str, Any]:
+    return {
+        kind: {"count": count, "examples": [workspace.shown(example) for example in index.unused.of(kind)]}
+        for kind, count in sorted(index.unused.counts.items())
+    }
+
+
+def describe(
+    build: Build, graph: Mapping[str, Any], index: IndexCounts, receipts: Sequence[Receipt]
+) -> tuple[Manifest, dict[str, str]]:
+    """The manifest, without its `files`, and the file in the build that becomes each shard."""
+    job = build.job
+    listed_leaks = [kind for kind in job.comparison.leak_kinds if kind != "speakers" or index.with_speaker]
+    manifest: Manifest = {
+        "format_version": FORMAT_VERSION,
+        "job": job.name,
+        "fingerprint": build.fingerprint,
+        "settings_digest": job.settings_digest,
+        "settings": build.fitted.settings,
+        "versions": {"tpuprep": tpuprep.__version__, "python": platform.python_version()}
+        | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        **{name: graph[name] for name in ("features", "graph", "vocabularies")},
+        "buckets": build.fitted.buckets or None,
+        "splits": {},
+        "leaks": {kind: index.leaks[kind] for kind in (*listed_leaks, *sorted(+index.leaks))},
+        "unused": unused_in(index, build.workspace),
+    }
+    sources, accounts = {}, accounts_of(index, receipts)
+    for name, account in accounts.items():
+        own = [receipt for receipt in receipts if receipt.place.split == name]
+        written, shards = [receipt for receipt in own if receipt.file["examples"]], []
+        for number, receipt in enumerate(written):
+            path = f"{name}/part-{number:05}-of-{len(written):05}.tfrecord"
+            shards.append(receipt.file | {"path": path, "bucket": receipt.place.bucket})
+            sources[path] = receipt.file["path"]
+        manifest["splits"][name] = {
+            "examples": account.examples,
+            "inputs": account.inputs,
+            "rejected": sum(account.rejected.values()),
+            "rejected_by_reason": account.rejected,
+            **_figures(manifest, ShardCounts.total(receipt.counts for receipt in own), shards),
+            "shards": shards,
+        }
+    warnings = warnings_for(build.fitted, manifest, index, ShardCounts.total(receipt.counts for receipt in receipts))
+    manifest["warnings"] = [build.workspace.shown(warning) for warning in warnings]
+    return manifest, sources
+
+
+def _figures(manifest: Manifest, counts: ShardCounts, shards: list[dict[str, Any]]) -> dict[str, Any]:
+    figures: dict[str, Any] = {"shortened": counts.shortened, "real_share": {}, "lengths": {}}
+    for feature in sorted({feature for feature, _ in counts.lengths}) if shards else ():
+        lengths, longest = within(counts.lengths, feature), manifest["graph"]["outputs"][feature]["shape"][0]
+        room = sum(shard["examples"] * stored_shapes(manifest, shard["bucket"])[feature][0] for shard in shards)
+        figures["real_share"][feature] = round(sum(length * count for length, count in lengths.items()) / room, 4)
+        step = longest // _HISTOGRAM_BARS + 1
+        bars = [0] * (longest // step + 1)
+        for length, count in lengths.items():
+            bars[length // step] += count
+        figures["lengths"][feature] = {"shortest": min(lengths), "longest": max(lengths), "step": step, "counts": bars}
+    if tokens := +counts.tokens.all:
+        figures["unknown_rate"] = {
+            side: round(counts.tokens.unknown[side] / tokens[side], 6) for side in sorted(tokens)
+        }
+    if counts.labels:
+        figures["labels"] = dict(sorted(counts.labels.items()))
+    return figures

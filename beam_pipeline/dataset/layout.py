@@ -1,0 +1,129 @@
+"""How many shards each split gets, and whether they will fit."""
+
+import dataclasses
+import math
+import os
+import shutil
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beam_pipeline.files import storage
+from beam_pipeline.jobs.fitted import FittedJob
+from beam_pipeline.jobs.job import ShardOptions
+from beam_pipeline.rows.counts import IndexCounts, within
+from tpuprep.errors import TpuprepError, size_text
+from tpuprep.manifest import stored_shapes
+
+SHARD_BYTES = 128_000_000
+MOST_ONE_HOT_RECORD_BYTES = 4_000_000
+MOST_ONE_HOT_BYTES = 100_000_000_000
+_SMALL_SHARD_BYTES = 2_000_000
+_TOGETHER = 8  # Shards come in eights, which workers and hosts divide evenly.
+_LEAST_GROUPS = 32
+_FEATURE_OVERHEAD = 22
+_SMALLEST_GZIP_SHARE = 0.05
+
+
+class ShardPlace(NamedTuple):
+    """A shard's place in the dataset, before empty ones are dropped."""
+
+    number: int
+    split: str
+    bucket: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """`graph` is the record that analysis gave. The arrays are [split, bucket]: the bytes, and the number of shards."""
+
+    graph: Mapping[str, Any]
+    splits: list[str]
+    sizes: np.ndarray
+    counts: np.ndarray
+    spilled: int
+
+    @property
+    def firsts(self) -> np.ndarray:
+        return np.cumsum(self.counts).reshape(self.counts.shape) - self.counts
+
+    @property
+    def shards_in_a_group(self) -> int:
+        """Small shards cross the shuffle together, or the number of pieces that it holds would grow with theirs."""
+        return max(int(self.counts.sum() // max(self.sizes.sum() / SHARD_BYTES, _LEAST_GROUPS)), 1)
+
+    def place(self, number: int) -> ShardPlace:
+        split, bucket = divmod(int(np.searchsorted(np.cumsum(self.counts), number, side="right")), self.counts.shape[1])
+        return ShardPlace(number, self.splits[split], bucket)
+
+    def check_room(self, folder: str, options: ShardOptions) -> None:
+        if storage.is_remote(folder):
+            return
+        shrinks = options.compression == "gzip" or options.pack
+        needed = self.sizes.sum() * (_SMALLEST_GZIP_SHARE if shrinks else 1) + self.spilled
+        check_room(folder, needed - sum(entry.size for entry in storage.walk(f"{folder}/shards")))
+
+
+def check_room(folder: str, needed: float) -> None:
+    existing = folder
+    while not os.path.exists(existing):
+        existing = os.path.dirname(existing)
+    if needed > (free := shutil.disk_usage(existing).free):
+        raise TpuprepError(
+            f"This run needs about {size_text(needed)} more, and the disk of {folder.partition('/.staging')[0]} has "
+            f"{size_text(free)} free. Free some space, choose another --output, or shorten what is stored "
+            "(--compression gzip, --buckets, --max-seconds, --max-length)."
+        )
+
+
+def plan_layout(fitted: FittedJob, graph: Mapping[str, Any], index: IndexCounts) -> Layout:
+    totals, num_shards = dict(sorted((+index.examples).items())), fitted.job.shards.num_shards
+    splits, features = list(totals), graph["features"]
+    rows = np.zeros((len(splits), len(fitted.buckets) or 1), np.int64)
+    for place, split in enumerate(splits):
+        for length, count in (within(index.lengths, split) if fitted.buckets else {0: totals[split]}).items():
+            rows[place, np.searchsorted(fitted.buckets, length)] += count
+
+    text, record_bytes = index.text_bytes / rows.sum(), []
+    for bucket in range(rows.shape[1]):
+        shapes = stored_shapes({"features": features, "buckets": fitted.buckets}, bucket)
+        # An integer takes a byte as padding or mask, and up to three as an id.
+        cells = (math.prod(shapes[name]) * (4 if features[name]["dtype"] == "float32" else 1.1) for name in features)
+        record_bytes.append(text + sum(cells) + sum(len(name) + _FEATURE_OVERHEAD for name in features) / 2)
+        _check_one_hot(shapes, int(rows[:, bucket].sum()), fitted.inputs)
+    sizes = rows * np.array(record_bytes)
+    if num_shards:
+        counts = np.array([_shared_out(num_shards, split) for split in sizes])
+    else:
+        counts = np.vectorize(shard_count)(sizes)
+    return Layout(graph, splits, sizes, np.minimum(counts, rows), index.spilled_bytes)
+
+
+def shard_count(size: float) -> int:
+    """Up to eight for a small split, so that it is still written in parallel; from there, 64 to 128 MB each."""
+    if size < _TOGETHER * _SMALL_SHARD_BYTES:
+        return 1 << max(int(size // _SMALL_SHARD_BYTES).bit_length() - 1, 0)
+    return _TOGETHER * math.ceil(size / (_TOGETHER * SHARD_BYTES))
+
+
+def _shared_out(shards: int, sizes: np.ndarray) -> np.ndarray:
+    """One for each bucket that has records, and the rest by size."""
+    spare = max(shards - int((sizes > 0).sum()), 0)
+    return (sizes > 0) + np.diff(np.round(np.cumsum([0, *sizes]) / sizes.sum() * spare)).astype(int)
+
+
+def _check_one_hot(shapes: Mapping[str, list[int]], rows: int, inputs: Collection[str]) -> None:
+    for name, shape in shapes.items():
+        size = 4 * math.prod(shape)
+        if (
+            name.endswith("_one_hot")
+            and name not in inputs
+            and (size > MOST_ONE_HOT_RECORD_BYTES or size * rows > MOST_ONE_HOT_BYTES)
+        ):
+            raise TpuprepError(
+                f"Storing {name} would take {' x '.join(f'{n:,}' for n in shape)} floats, {size_text(size)}, in each "
+                f"record and {size_text(size * rows)} in all; "
+                f"the limits are {size_text(MOST_ONE_HOT_RECORD_BYTES)} and "
+                f"{size_text(MOST_ONE_HOT_BYTES)}. Pass --one-hot on-load: one_hot=True then gives the same tensors."
+            )

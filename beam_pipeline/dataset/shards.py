@@ -1,0 +1,83 @@
+"""Writing shards: which one a row goes to, and the receipt that says that one is finished."""
+
+import contextlib
+import json
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.dataset import graph_files
+from beam_pipeline.dataset.build import Build
+from beam_pipeline.dataset.layout import Layout, ShardPlace
+from beam_pipeline.dataset.output import damage
+from beam_pipeline.dataset.records import ShardContent
+from beam_pipeline.dataset.tfrecords import RecordWriter
+from beam_pipeline.files import storage
+from beam_pipeline.rows.counts import ShardCounts
+from beam_pipeline.rows.hashing import hashes, shares
+from beam_pipeline.rows.table import TEXT, Rows
+
+
+class Receipt(NamedTuple):
+    """A finished shard. `file` has the `path`, `examples`, `bytes` and `crc32c` of one attempt's file in the build."""
+
+    place: ShardPlace
+    file: dict[str, Any]
+    rejects: str | None
+    counts: ShardCounts
+
+
+def with_shards(rows: Rows, build: Build, layout: Layout) -> Rows:
+    """Adds each kept row's `order` and `shard`.
+
+    A shard is a range of hashes, so the order of a split does not depend on the number of its shards.
+    """
+    order, buckets = hashes(rows["id"], f"order {build.job.seed}"), build.fitted.bucket_of(rows)
+    splits = pc.index_in(rows["split"], pa.array(layout.splits, TEXT)).to_numpy()
+    shards = layout.firsts[splits, buckets] + (shares(order) * layout.counts[splits, buckets]).astype(np.int64)
+    return rows.append_column("order", pa.array(order)).append_column("shard", pa.array(shards))
+
+
+def write_shards(rows: Rows, build: Build, layout: Layout) -> Iterator[Receipt]:
+    """The shards that these rows make up, whole."""
+    numbers = rows["shard"].to_numpy()
+    for number in (different := np.unique(numbers)).tolist():
+        place, record = layout.place(number), f"{build.folder}/receipts/{number}.json"
+        if receipt := _finished(record, place, build):
+            build.workspace.report("resumed", receipt.counts.rows)
+        else:
+            receipt = _write(rows if len(different) == 1 else rows.filter(numbers == number), place, build, layout)
+            storage.write(record, json.dumps([receipt.file, bool(receipt.rejects), receipt.counts.to_json()]).encode())
+        yield receipt
+
+
+def _write(rows: Rows, place: ShardPlace, build: Build, layout: Layout) -> Receipt:
+    transform: Callable[..., Any] = graph_files.load(build, layout.graph).transform_fn
+    content = ShardContent(build.fitted, layout, place, transform, build.workspace.report)
+    # Each attempt has its own file, so that two at once cannot mix, and the receipt names the one that counts.
+    name = f"shards/{place.number}-{uuid.uuid4().hex}"
+    with storage.creating(f"{build.folder}/{name}") as file:
+        writer = RecordWriter(file, build.job.shards.compression)
+        for records in content.records(rows):
+            writer.write(records)
+        written = {"path": name, **writer.close()}
+    rejects = f"{build.folder}/{name}.rejects" if content.rejects else None
+    if rejects:
+        storage.write(rejects, b"".join(content.rejects))
+    for reason, count in content.counts.rejected.items():
+        build.workspace.count_rejects(reason, count)
+    return Receipt(place, written, rejects, content.counts)
+
+
+def _finished(record: str, place: ShardPlace, build: Build) -> Receipt | None:
+    """The receipt of an earlier attempt, if its shard is still whole."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        written, has_rejects, counts = json.loads(storage.read(record))
+        rejects = f"{build.folder}/{written['path']}.rejects" if has_rejects else None
+        if not damage(build.folder, written, thorough=not storage.is_remote(record)):
+            return Receipt(place, written, rejects, ShardCounts.from_json(counts))
+    return None

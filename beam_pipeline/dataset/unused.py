@@ -1,0 +1,82 @@
+"""The audio files and tables that lie in an input and were not read."""
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.files import listing, storage
+from beam_pipeline.readers.base import Reader
+from beam_pipeline.readers.splits import subset_in
+from beam_pipeline.readers.tables import is_note, languages, table_stem
+from beam_pipeline.rows.counts import Examples
+from beam_pipeline.rows.hashing import hashes
+from beam_pipeline.rows.table import TEXT, Rows
+from tpuprep.audio.containers import SUFFIXES
+
+_OTHER_TABLES = (".npy", ".npz", ".sgm", ".stm", ".arrow", ".xlsx", ".xls", ".ods", ".list")
+
+
+def input_folders(readers: Sequence[Reader]) -> list[str]:
+    """The inputs that are folders, without those that lie in another."""
+    paths = {
+        path
+        for reader in readers
+        for path in (reader.input.path, reader.input.target)
+        if path and storage.is_folder(path)
+    }
+    return sorted(path for path in paths if not any(path.startswith(f"{other}/") for other in paths))
+
+
+def listed(root: str, branches: Iterable[listing.Branch], readers: Sequence[Reader]) -> tuple[Rows, Examples]:
+    """The audio files in these branches of an input, as `key` and `path`, and the tables that no reader uses."""
+    clips, unused = [], Examples()
+    named = {path for reader in readers for path in (reader.input.path, reader.input.target, *reader.input.siblings)}
+    for path in (path for branch in branches for path in storage.names_below(root + branch.path, branch.deep)):
+        if listing.is_litter(relative := path[len(root) + 1 :]) or (
+            not path.isascii() and listing.printable(path) != path
+        ):
+            continue
+        if listing.suffix_of(path) in SUFFIXES:
+            clips.append(path)
+        elif _is_table(relative) and path not in named and not any(reader.uses(path) for reader in readers):
+            unused.add("tables", path)
+    return pa.table({"key": _keys(clips), "path": pa.array(clips, TEXT)}), unused
+
+
+def _is_table(relative: str) -> bool:
+    """Most text files are notes, or go with a clip. One counts only at the top, or if it is named for a split."""
+    name, suffix = storage.name_of(relative), listing.suffix_of(relative)
+    if is_note(name):
+        return False
+    if suffix in _OTHER_TABLES or name == "wav.scp" or (table_stem(name) and suffix != ".txt"):
+        return True
+    is_text = suffix == ".txt" or suffix[1:] in languages.NAMES - {"so", "pl"}
+    return is_text and ("/" not in relative or subset_in(name) is not None)
+
+
+def used(rows: Rows, columns: Sequence[str]) -> Rows:
+    """The audio files that these rows name, rejected or not, as `key` and a null `path`."""
+    paths = [path for column in columns for path in rows[column].drop_null().unique().to_pylist()]
+    return pa.table({"key": _keys(paths), "path": pa.nulls(len(paths), TEXT)})
+
+
+def _keys(paths: list[str]) -> np.ndarray:
+    """A manifest may reach a folder through a link, so folders go by their real names."""
+    real = functools.cache(
+        lambda folder: folder if storage.is_remote(folder) else listing.printable(os.path.realpath(folder))
+    )
+    names = [f"{real(folder)}/{name}" for folder, _, name in (path.rpartition("/") for path in paths)]
+    return hashes(pa.chunked_array([pa.array(names, TEXT)]))
+
+
+def never_used(both: Rows) -> Examples:
+    """From the rows of `listed` and of `used` together."""
+    named = both["key"].filter(both["path"].is_null())
+    paths = both["path"].filter(pc.invert(pc.is_in(both["key"], named.combine_chunks()))).unique()
+    unused = Examples()
+    unused.add("audio", *paths.sort()[:3].to_pylist(), count=len(paths))
+    return unused

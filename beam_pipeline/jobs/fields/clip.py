@@ -1,0 +1,184 @@
+"""A clip, which becomes a spectrogram.
+
+One that is too long is rejected, since what goes with it would no longer match.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_pipeline.jobs.base import Batch, Encoder, FileField
+from beam_pipeline.jobs.fields.clip_reading import ClipReader
+from beam_pipeline.jobs.fields.lengths import LengthLimit, count_lengths
+from beam_pipeline.jobs.setup import Setup
+from beam_pipeline.rows.counts import IndexCounts, ShardCounts
+from beam_pipeline.rows.table import TEXT, Rows, alive, flags, numbers, present, reject, with_columns
+from beam_pipeline.settings.audio import AudioSettings
+from tpuprep.errors import TpuprepError, UsageError, counted
+from tpuprep.manifest import TRAIN, Manifest
+from transforms.frontends import frontend
+from transforms.spectrogram import SpectrogramStep
+
+LONGEST_DEFAULT_SECONDS = 35
+FRONTEND_PARAMETERS = ("frame_length", "frame_step", "fft_length", "mel_bands", "mfcc_count", "min_hz", "max_hz")
+_MOST_TRIMMED = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class ClipOptions:
+    """The audio settings of one clip of an example.
+
+    Attributes:
+        prefix: Of its columns and features: '', 'source_' or 'target_'.
+        max_seconds: None means the length of the longest clip.
+        parameters: Those of the front end; None leaves one at its default.
+    """
+
+    prefix: str
+    features: str
+    sample_rate: int
+    max_seconds: float | None
+    normalize: str
+    channel: int | None
+    parameters: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, settings: AudioSettings, default_features: str, prefix: str = "") -> "ClipOptions":
+        parameters = {name: getattr(settings, name) for name in FRONTEND_PARAMETERS}
+        features, rate = settings.features or default_features, settings.sample_rate
+        return cls(prefix, features, rate, settings.max_seconds, settings.normalize, settings.channel, parameters)
+
+    def setting(self, name: str) -> str:
+        """The name of one of its settings: only the target's have a prefix."""
+        return f"target_{name}" if self.prefix == "target_" else name
+
+
+class Clip(FileField):
+    """`default_seconds` is the job's length where the user gives none.
+
+    With `sets_bucket`, its frames pick the bucket.
+    """
+
+    def __init__(
+        self, options: ClipOptions, setup: Setup, default_seconds: float | None = None, sets_bucket: bool = False
+    ) -> None:
+        self.options, self._sets_bucket, self._reused = options, sets_bucket, setup.earlier is not None
+        prefix, dashes = options.prefix, options.setting("").replace("_", "-")
+        made = frontend(options.features, options.sample_rate, dashes, **options.parameters)
+        self._seconds = options.max_seconds or (30 if options.features == "whisper" else default_seconds)
+        samples = round((self._seconds or LONGEST_DEFAULT_SECONDS) * made.sample_rate)
+        if samples < made.frame_length:
+            raise UsageError(f"--{dashes}max-seconds {self._seconds} is shorter than one frame. Raise it.")
+        self.step = SpectrogramStep(prefix, made, samples, options.normalize)
+        self.reader = ClipReader(prefix, made.sample_rate, options.channel, setup.scratch)
+        option = None if setup.earlier else f"--{dashes}max-seconds"
+        self._limit = LengthLimit(samples / made.sample_rate, "s", option, "too_long", setup.filter_eval)
+        self.path_column = f"{prefix}audio"
+        self.needs_train = bool(self.step.analysed())
+        self.filters = {"too_long"} if setup.chose(options.setting("max_seconds")) else set()
+        self.columns = {
+            **dict.fromkeys(("start", "duration", "needed"), pa.float64()),
+            "window": pa.int32(),  # Set where one input gives several examples, and counted from 0.
+            "channel": pa.int32(),
+            f"{prefix}audio": TEXT,
+            **{prefix + name: pa.int64() for name in ("bytes", "version", "samples")},
+        }
+
+    def check(self, rows: Rows) -> Rows:
+        wanted, own = self.options.channel, numbers(rows, "channel")
+        if not wanted:
+            return rows
+        other = (own > 0) & (own != wanted)
+        return reject(rows, other, "no_channel", lambda row: f"it is in channel {own[row]}; leave out --channel")
+
+    def locate(self, rows: Rows) -> Rows:
+        return self.reader.with_versions(rows)
+
+    def probe(self, rows: Rows, splits: Mapping[str, int]) -> Rows:
+        rows = self.refuse_long(self.reader.with_lengths(rows, alive(rows), thorough=False))
+        clip = f"the {self.options.prefix.replace('_', ' ')}clip"
+        return reject(rows, self._frames(rows) < 1, "too_short", f"{clip} is shorter than one frame")
+
+    def refuse_long(self, rows: Rows) -> Rows:
+        samples = numbers(rows, f"{self.options.prefix}samples")
+        seconds = np.where(samples > self.step.samples, np.ceil(samples * 1000 / self.reader.rate) / 1000, 0)
+        return self._limit.apply(rows, seconds)
+
+    def measure(self, rows: Rows) -> Rows:
+        return with_columns(rows, length=self._frames(rows)) if self._sets_bucket else rows
+
+    def count(self, rows: Rows, counts: IndexCounts) -> None:
+        column = f"{self.options.prefix}samples"
+        counts.longest[column] = int(numbers(rows, column).max())
+
+    def fitted_step(self, counts: IndexCounts) -> SpectrogramStep:
+        """Unless its length is fixed, the step shrinks to the longest clip."""
+        if self._seconds:
+            return self.step
+        longest = int(counts.longest[f"{self.options.prefix}samples"])
+        return dataclasses.replace(self.step, samples=max(longest, self.step.frontend.frame_length))
+
+    def fit(self, counts: IndexCounts) -> Encoder:
+        step = self.fitted_step(counts)
+        values = dataclasses.asdict(step.frontend) | {"features": self.options.features, "normalize": step.normalize}
+        values["max_seconds"] = step.samples / self.reader.rate
+        return ClipEncoder(
+            step=step,
+            reader=self.reader,
+            reused=self._reused,
+            settings={self.options.setting(name): value for name, value in values.items()},
+            bucketed=[step.spectrogram] if self._sets_bucket else [],
+        )
+
+    def _frames(self, rows: Rows) -> np.ndarray:
+        return self.step.frontend.frames(numbers(rows, f"{self.options.prefix}samples"))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClipEncoder(Encoder):
+    step: SpectrogramStep
+    reader: ClipReader
+    reused: bool
+
+    def prefetch(self, rows: Rows) -> None:
+        self.reader.prefetch(rows, self.step.samples)
+
+    def load(self, rows: Rows) -> Batch:
+        rows, decoded = self.reader.decode(rows, self.step.samples)
+        noted = {"decoded": decoded.lengths, "cut": decoded.cut, "silent": decoded.silent}
+        rows = with_columns(rows, **{self.step.prefix + name: values for name, values in noted.items()})
+        return Batch(rows, {self.step.waveform: decoded.waveforms})
+
+    def review(self, batch: Batch) -> Rows:
+        frames = self.step.frontend.frames(numbers(batch.rows, f"{self.step.prefix}decoded"))
+        for row in np.flatnonzero(batch.tensors[self.step.length] > frames).tolist():
+            raise TpuprepError(
+                f"{batch.rows['location'][row]}: --input-fn has made the clip longer, and its end would be lost, since "
+                "lengths are measured on the files. Let the function keep each clip's length, or shorten it."
+            )
+        return batch.rows
+
+    def count(self, batch: Batch, counts: ShardCounts) -> None:
+        rows, prefix = batch.rows, self.step.prefix
+        count_lengths(self.step.spectrogram, batch.tensors[self.step.length], counts.lengths)
+        counts.shortened += int((flags(rows[f"{prefix}cut"]) & ~present(rows, "window")).sum())
+        if (silent := flags(rows[f"{prefix}silent"])).any():
+            counts.oddities.add(f"silent {prefix}clips", *rows["id"].filter(silent).to_pylist())
+
+    def warnings(self, manifest: Manifest, index: IndexCounts, written: ShardCounts) -> Iterator[str]:
+        for name, split in manifest["splits"].items():
+            if split["lengths"].get(self.step.spectrogram, {}).get("shortest") == 0:
+                yield f"{name} has clips shorter than one frame; they are kept, with a {self.step.length} of 0."
+            if split["shortened"] > (_MOST_TRIMMED * split["inputs"] if name == TRAIN else 0):
+                advice = "--long-clips window" if self.reused else "--max-seconds or --long-clips window"
+                yield f"{counted(split['shortened'], 'clip')} of {name} had to be trimmed: try {advice}."
+        if examples := written.oddities.of(kind := f"silent {self.step.prefix}clips"):
+            yield (
+                f"{counted(written.oddities.counts[kind], self.step.prefix.replace('_', ' ') + 'clip')} came "
+                "out silent, "
+                f"such as {', '.join(examples)}. If the files have sound, it lies in another channel, outside the part "
+                f"that is kept, or above {self.reader.rate // 2:,} Hz."
+            )

@@ -1,0 +1,232 @@
+"""The texts of an example, which become token ids. They are one field, since they may share a vocabulary."""
+
+import collections
+import copy
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from beam_pipeline.jobs.base import Batch, Encoder, Trained, TrainedField, Vocabulary
+from beam_pipeline.jobs.buckets import choose_buckets
+from beam_pipeline.jobs.fields import placeholders
+from beam_pipeline.jobs.fields.lengths import count_lengths
+from beam_pipeline.jobs.fields.tokenizer_setup import TextOptions
+from beam_pipeline.jobs.setup import Setup
+from beam_pipeline.jobs.vocabularies import trained, unknown
+from beam_pipeline.jobs.vocabularies.pieces import suits_fast_op
+from beam_pipeline.rows.counts import IndexCounts, ShardCounts, TokenCounts, within
+from beam_pipeline.rows.table import TEXT, Rows, flags, reject
+from tpuprep.errors import TpuprepError
+from tpuprep.manifest import TRAIN, Manifest
+from transforms.sequences import SHARED, SequenceStep, Side
+from transforms.text import WHITESPACE
+from transforms.tokenizers import Tokenizer, count_tokens, token_ids
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]{4}"
+_SAMPLED_ROWS = 200
+_ROWS_SEARCHED_FOR_UNKNOWNS = 32
+_TOKENISED_AT_ONCE = 10_000
+_MOST_UNKNOWN_WITHOUT_A_WARNING = 0.05
+
+
+class Texts(TrainedField):
+    """What translation and asr share. A subclass says how rows are measured and judged, and gives `fit`."""
+
+    def __init__(self, options: TextOptions, setup: Setup) -> None:
+        self.options, self.sides, self.filter_eval = options, options.sides, setup.filter_eval
+        self.reused = setup.earlier is not None
+        self.columns: dict[str, pa.DataType] = {side.column: TEXT for side in self.sides} | {"length": pa.int32()}
+        self.text_columns = [side.column for side in self.sides]
+        self.needs_train = any(side.tokenizer.vocabulary is None for side in self.sides)
+        self._fixed = [side.name for side in self.sides if side.tokenizer.vocabulary is not None]
+        self._open_columns = setup.open_columns
+        self._raw_text = setup.text_reader(self.text_columns)
+
+    def texts(self, rows: Rows, side: Side) -> tf.Tensor:
+        """What the tokeniser is given: the text as it came, or as the user's function leaves it."""
+        return self._raw_text(rows, side.column)
+
+    def normalised(self, rows: Rows, side: Side) -> tf.Tensor:
+        starts = range(0, max(len(rows), 1), _TOKENISED_AT_ONCE)
+        texts = (self.texts(rows.slice(start, _TOKENISED_AT_ONCE), side) for start in starts)
+        return tf.concat([side.tokenizer.normalised(some) for some in texts], 0)
+
+    def token_counts(self, rows: Rows, side: Side, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For the chosen rows, the tokens with any start and end, and the repeats among them; 0 for other rows."""
+        lengths, repeats = np.zeros((2, len(rows)), np.int64)
+        places = np.flatnonzero(chosen)
+        for start in range(0, len(places), _TOKENISED_AT_ONCE):
+            some = places[start : start + _TOKENISED_AT_ONCE]
+            found, repeats[some] = count_tokens(self.texts(rows.take(some), side), side.tokenizer)
+            lengths[some] = found.numpy() + side.specials
+        return lengths, repeats
+
+    def check(self, rows: Rows) -> Rows:
+        for column in self.text_columns:
+            written = flags(pc.match_substring_regex(rows[column], f"[^{WHITESPACE}]"))
+            rows = reject(rows, ~written, "empty_text", f"the {column} is empty")
+            rows = placeholders.reject_placeholders(rows, column)
+        return rows
+
+    def count(self, rows: Rows, counts: IndexCounts) -> None:
+        sample = rows.take(np.arange(0, len(rows), len(rows) // _SAMPLED_ROWS + 1))
+        for side in self.sides:
+            counts.sampled_texts[side.name] += len(sample)
+            counts.unspaced_texts[side.name] += int(
+                flags(pc.match_substring_regex(sample[side.column], _UNSPACED)).sum()
+            )
+            placeholders.count_doubtful(rows, sample, side.column, counts)
+            if side.name in self._fixed:
+                ids = token_ids(self.texts(sample, side), side.tokenizer)
+                self.count_tokens(
+                    sample, side, ids.to_tensor(-1).numpy(), int(tf.size(ids.values)), counts.sampled_tokens
+                )
+
+    def count_tokens(self, rows: Rows, side: Side, ids: np.ndarray, total: int, counts: TokenCounts) -> None:
+        """`ids` are the rows', padded, and without a start token."""
+        unknowns = np.count_nonzero(ids == side.tokenizer.unk_id, axis=1)
+        counts.all[side.name] += total
+        counts.unknown[side.name] += int(unknowns.sum())
+        if len(some := np.flatnonzero(unknowns)[:_ROWS_SEARCHED_FOR_UNKNOWNS]):
+            tokens = unknown.unknown_tokens(side.tokenizer, self.texts(rows.take(some), side), ids[some].tolist())
+            found = collections.Counter((side.name, token[:60]) for token in tokens)
+            counts.unknown_by_text.update(dict(found.most_common(20)))
+
+    # Training.
+
+    def untrained(self) -> list[tuple[str, ...]]:
+        names = tuple(side.name for side in self.sides if side.tokenizer.untrained)
+        return [names] if names and self.options.shared_vocab else [(name,) for name in names]
+
+    def sentences(self, rows: Rows, side: str) -> list[str]:
+        return [text.decode() for text in self.normalised(rows, self._side(side)).numpy()]
+
+    def train(self, side: str, sentences: list[str], quickly: bool = False) -> Tokenizer:
+        kind = "bpe" if quickly else self.options.sentencepiece_type
+        return trained.train(self._side(side).tokenizer, sentences, self.options.vocab_size, kind)
+
+    def with_trained(self, trained: Trained) -> Self:
+        def completed(side: Side) -> Side:
+            vocabulary, model = trained[side.name]
+            fast = model is not None and suits_fast_op(model)
+            tokenizer = dataclasses.replace(side.tokenizer, vocabulary=vocabulary, model=model, fast=fast)
+            return dataclasses.replace(side, tokenizer=tokenizer)
+
+        field = copy.copy(self)
+        field.sides = tuple(completed(side) if side.name in trained else side for side in self.sides)
+        return field
+
+    def _side(self, name: str) -> Side:
+        return next(side for side in self.sides if side.name == name)
+
+    # Fitting.
+
+    def encoder_arguments(self, counts: IndexCounts, step: SequenceStep, longest: int) -> dict[str, Any]:
+        """What every text encoder is made from. `longest` is the full length of what is bucketed."""
+        for side in self.sides:
+            found = placeholders.no_text(counts, side.column, counts.sampled_texts[side.name])
+            if found and found[1] and (option := self._open_columns.get(side.column)):
+                raise TpuprepError(f"{found[0]}. Name the right column with {option}, which also lets this one pass.")
+        self.refuse_unknowns(counts.sampled_tokens)
+        buckets = self._buckets(counts, longest)
+        settings = {f"{side.name}_tokenizer": side.tokenizer.kind.replace("bert", "wordpiece") for side in self.sides}
+        one_hot = "stored" if self.options.store_one_hot else "on-load"
+        return {
+            "field": self,
+            "step": step,
+            "plain_inputs": {column: column for column in self.text_columns},
+            "stored_texts": {f"{side.name}_text": side.column for side in self.sides},
+            "vocabularies": {side.name: self._vocabulary(side) for side in self.sides},
+            "buckets": buckets,
+            "settings": settings
+            | {"max_length": step.max_length, "one_hot": one_hot, "buckets": None, "bucket_boundaries": buckets},
+        }
+
+    def sequence_step(self, max_length: int, masks: bool, count_overlong: bool) -> SequenceStep:
+        return SequenceStep(
+            sides=self.sides,
+            max_length=max_length,
+            masks=masks,
+            store_one_hot=self.options.store_one_hot,
+            vocab_size=self.options.vocab_size,
+            min_count=self.options.min_count,
+            shared_vocab=self.options.shared_vocab,
+            count_overlong=count_overlong,
+        )
+
+    def refuse_unknowns(self, counts: TokenCounts) -> None:
+        """Stops if an imported or reused vocabulary lacks most of the tokens."""
+        for side in (side for side in self.sides if side.name in self._fixed):
+            if (rate := counts.unknown[side.name] / max(counts.all[side.name], 1)) > self.options.max_unknown_rate:
+                vocabulary = "the reused vocabulary" if self.reused else self.options.imported[side.name]
+                raise TpuprepError(
+                    f"{rate:.0%} of the {side.name} tokens are not in "
+                    f"{vocabulary}{unknown.evidence(counts, side.name)}: "
+                    f"{self.remedy_for_unknowns(side, counts)}. If that is meant, pass --max-unknown-rate 1."
+                )
+
+    def remedy_for_unknowns(self, side: Side, counts: TokenCounts) -> str:
+        if self.reused:
+            return (
+                "write the text as the earlier dataset's was, which --row-fn can do, "
+                "or prepare it without --reuse-transform"
+            )
+        return unknown.remedy(side.tokenizer, side.name, counts, learned=side.name not in self._fixed)
+
+    def _buckets(self, counts: IndexCounts, longest: int) -> list[int]:
+        if self.options.bucket_boundaries:
+            return [*(length for length in self.options.bucket_boundaries if length < longest), longest]
+        if not self.options.buckets:
+            return []
+        lengths = within(counts.lengths, TRAIN) or {length: count for (_, length), count in counts.lengths.items()}
+        return choose_buckets(lengths, self.options.buckets, longest)
+
+    def _vocabulary(self, side: Side) -> Vocabulary:
+        tokenizer = side.tokenizer
+        info = {key: value for key, value in vars(tokenizer).items() if key not in ("kind", "vocabulary", "model")}
+        asset = SHARED if self.options.shared_vocab else side.name
+        return Vocabulary(
+            {"tokenizer": tokenizer.kind, "model": None, **info}, tokenizer.vocabulary, asset, tokenizer.model
+        )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TextsEncoder(Encoder):
+    field: Texts
+
+    def lengths(self, batch: Batch, side: Side) -> np.ndarray:
+        """Each row's ids, with any start and end."""
+        stored = batch.tensors.get(f"{side.name}_length")
+        return batch.tensors[f"{side.name}_mask"].sum(1) if stored is None else stored
+
+    def count(self, batch: Batch, counts: ShardCounts) -> None:
+        for side in self.field.sides:
+            lengths, ids = self.lengths(batch, side), batch.tensors[f"{side.name}_ids"][:, int(side.starts) :]
+            count_lengths(f"{side.name}_ids", lengths, counts.lengths)
+            self.field.count_tokens(batch.rows, side, ids, int((lengths - side.specials).sum()), counts.tokens)
+
+    def warnings(self, manifest: Manifest, index: IndexCounts, written: ShardCounts) -> Iterator[str]:
+        field = self.field
+        field.refuse_unknowns(written.tokens)
+        yield from field.options.warnings
+        for side in field.sides:
+            name, sampled = side.name, index.sampled_texts[side.name]
+            if found := placeholders.no_text(index, side.column, sampled):
+                yield f"{found[0]}: check that they are the right column."
+            yield from placeholders.doubtful_warning(index, side.column)
+            if side.tokenizer.counted and side.tokenizer.kind == "word" and index.unspaced_texts[name] > 0.2 * sampled:
+                yield (
+                    f"The {name} is in a script written without spaces, so `word` takes whole phrases for words: "
+                    f"try --{name}-tokenizer sentencepiece or char."
+                )
+            rates = {split: own.get("unknown_rate", {}).get(name, 0) for split, own in manifest["splits"].items()}
+            if rates[worst := max(rates, key=rates.__getitem__)] > _MOST_UNKNOWN_WITHOUT_A_WARNING:
+                yield (
+                    f"{rates[worst]:.0%} of the {name} tokens in {worst} are unknown"
+                    f"{unknown.evidence(written.tokens, name)}: {field.remedy_for_unknowns(side, written.tokens)}."
+                )

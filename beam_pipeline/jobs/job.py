@@ -1,0 +1,171 @@
+"""A job: its fields and its comparison, with the few settings that the rest of the pipeline needs."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.jobs.base import Comparison, Field, FileField, Trained, TrainedField
+from beam_pipeline.jobs.fields.lengths import MISFIT
+from beam_pipeline.jobs.reuse import Earlier
+from beam_pipeline.jobs.user.graph import GraphFunctions
+from beam_pipeline.jobs.user.rows import DROPPED
+from beam_pipeline.readers.rows import RowReading
+from beam_pipeline.readers.text.base import MARKUP
+from beam_pipeline.rows.counts import IndexCounts
+from beam_pipeline.rows.hashing import hashes, shares
+from beam_pipeline.rows.table import TEXT, Rows, alive, count_by, equal, first_windows, is_noise, kept, with_columns
+from tpuprep.manifest import TRAIN
+
+# The reasons that come of reading a file, and that can go away while its size and time stay as they are.
+FILE_FAULTS = frozenset({"unreadable", "missing", "not_audio", "empty", "truncated", "corrupt", "not_finite"})
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitRules:
+    """Which splits there must be, and how much each may lose.
+
+    Attributes:
+        named: The splits that the user gave to an --input.
+        wanted: Those of the corpus's own that --splits asks for.
+        cuts_overlong: Whether --filter-eval would cut what is too long, and not drop it.
+    """
+
+    input_paths: Sequence[str]
+    named: Sequence[str]
+    wanted: Sequence[str]
+    holdout: Mapping[str, float]
+    max_reject_rate: float
+    filter_eval: bool
+    cuts_overlong: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class ShardOptions:
+    """How records are stored. `pack` puts several training examples in one."""
+
+    compression: str
+    num_shards: int | None
+    pack: bool = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Job:
+    """It is made on the launcher, by `plan.py`, and never changes.
+
+    Attributes:
+        settings: What `dataset.json` records of them.
+        settings_digest: Stands for those settings, and for the user's code.
+        file_digests: Stand for the files that the settings name, such as an imported vocabulary.
+        padding_advice: The option that would leave less padding, if there is one.
+        warnings: What the readers have to say.
+    """
+
+    name: str
+    fields: tuple[Field, ...]
+    comparison: Comparison
+    reading: RowReading
+    graph_functions: GraphFunctions
+    split_rules: SplitRules
+    shards: ShardOptions
+    seed: int
+    earlier: Earlier | None
+    settings: Mapping[str, Any]
+    settings_digest: str
+    file_digests: Sequence[str]
+    padding_advice: str
+    warnings: Sequence[str]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.reading.schema
+
+    @functools.cached_property
+    def filters(self) -> Collection[str]:
+        """The reasons for a reject that are no loss."""
+        return {MARKUP, DROPPED, *self.comparison.filters}.union(*(field.filters for field in self.fields))
+
+    @property
+    def needs_train(self) -> bool:
+        return not self.earlier and any(field.needs_train for field in self.fields)
+
+    @property
+    def file_fields(self) -> list[FileField]:
+        return [field for field in self.fields if isinstance(field, FileField)]
+
+    @property
+    def file_columns(self) -> list[str]:
+        """The columns that hold paths."""
+        return [field.path_column for field in self.file_fields]
+
+    @property
+    def trained_fields(self) -> list[TrainedField]:
+        return [field for field in self.fields if isinstance(field, TrainedField) and field.untrained()]
+
+    def admit(self, rows: Rows) -> Rows:
+        """Carves `--holdout` out of train, and makes the checks that need only the row."""
+        if holdout := self.split_rules.holdout:
+            names = sorted(holdout)
+            draws = shares(hashes(self.comparison.holdout_keys(rows), f"holdout {self.seed}"))
+            places = np.searchsorted(np.cumsum([holdout[name] for name in names]), draws, side="right")
+            carved = pa.array([*names, TRAIN], TEXT).take(places)
+            in_train = equal(rows, "split", TRAIN) & ~is_noise(rows)
+            rows = with_columns(rows, split=pc.if_else(in_train, carved, rows["split"]))
+        for field in self.fields:
+            rows = field.check(rows)
+        return rows
+
+    def locate(self, rows: Rows) -> Rows:
+        for field in self.file_fields:
+            rows = field.locate(rows)
+        return rows
+
+    def probe(self, rows: Rows, splits: Mapping[str, int]) -> Rows:
+        for field in self.file_fields:
+            rows = field.probe(rows, splits) if field.probes else rows
+        return rows
+
+    def training_sample(self, rows: Rows, share: float) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+        """For each tokeniser to be trained: the sides that share it, and a seeded share of their sentences."""
+        rows = rows.filter(alive(rows) & equal(rows, "split", TRAIN))
+        rows = rows.filter(shares(hashes(rows["id"], f"sample {self.seed}")) < share)
+        for field in self.trained_fields:
+            yield from ((sides, field.sentences(rows, side)) for sides in field.untrained() for side in sides)
+
+    def train(self, sides: tuple[str, ...], sentences: list[str], quickly: bool = False) -> Trained:
+        field = next(field for field in self.trained_fields if sides in field.untrained())
+        tokenizer = field.train(sides[0], sentences, quickly)
+        return dict.fromkeys(sides, (tokenizer.vocabulary, tokenizer.model))
+
+    def with_trained(self, trained: Trained) -> Self:
+        fields = [field.with_trained(trained) if isinstance(field, TrainedField) else field for field in self.fields]
+        return dataclasses.replace(self, fields=tuple(fields)) if trained else self
+
+    def measure(self, rows: Rows) -> Rows:
+        for field in self.fields:
+            rows = field.measure(rows)
+        return rows
+
+    def count(self, rows: Rows) -> IndexCounts:
+        counts = IndexCounts(
+            rejected=count_by(rows.select(["split", "reason"]).filter(~alive(rows)), "split", "reason")
+        )
+        if (misfits := equal(rows, "reason", MISFIT)).any():
+            worst = rows.filter(misfits).sort_by([("needed", "descending")]).slice(0, 1).to_pylist()[0]
+            counts.misfits[worst["location"], worst["split"], worst["detail"]] = worst["needed"]
+        if not len(rows := kept(rows)):
+            return counts
+        counts.inputs, counts.examples = count_by(first_windows(rows), "split"), count_by(rows, "split")
+        texts = ["id", *(column for field in self.fields for column in field.text_columns)]
+        counts.text_bytes = sum(pc.sum(pc.binary_length(rows[column])).as_py() or 0 for column in texts)
+        counts.spilled_bytes, counts.with_speaker = rows.nbytes, len(rows) - rows["speaker"].null_count
+        if "length" in rows.schema.names and not rows["length"].null_count:
+            counts.lengths = count_by(rows, "split", "length")
+        for field in self.fields:
+            field.count(rows, counts)
+        self.comparison.count(rows, counts)
+        return counts

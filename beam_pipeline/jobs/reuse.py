@@ -1,0 +1,83 @@
+"""`--reuse-transform`: an earlier dataset's graph, vocabularies and settings."""
+
+import dataclasses
+from typing import Any
+
+from beam_pipeline.files import storage
+from beam_pipeline.files.manifests import require_manifest
+from beam_pipeline.settings import Settings
+from beam_pipeline.settings.options import Scope, flag, is_function
+from tpuprep.errors import UsageError
+from tpuprep.manifest import Manifest
+from tpuprep.vocabulary import parse_tokens
+from transforms.tokenizers import Tokenizer
+
+_SHAPING = ("pack", "buckets", "bucket_boundaries")
+_LABELLING = ("label_column", "label_pattern")
+
+
+@dataclasses.dataclass(frozen=True)
+class Earlier:
+    """The reused dataset. `reading` has the settings by which it read its corpus, where this run gives none."""
+
+    directory: str
+    manifest: Manifest
+    reading: dict[str, Any]
+
+    def tokens(self, name: str) -> list[str]:
+        return parse_tokens(self._read(self.manifest["vocabularies"][name]["path"]))
+
+    def tokenizer(self, name: str) -> Tokenizer:
+        info = self.manifest["vocabularies"][name]
+        values: dict[str, Any] = {
+            field.name: info[field.name] for field in dataclasses.fields(Tokenizer) if field.name in info
+        }
+        values |= {"vocabulary": self._read(info["path"]), "model": info["model"] and self._read(info["model"])}
+        return Tokenizer(info["tokenizer"], **values)
+
+    def _read(self, relative: str) -> bytes:
+        return storage.read(f"{self.directory}/{relative}")
+
+
+def with_earlier(settings: Settings) -> tuple[Settings, Earlier | None]:
+    """The settings completed from the reused dataset's, if there is one."""
+    if not (directory := settings.reuse_transform):
+        return settings, None
+    manifest = require_manifest(directory)
+    if manifest["job"] != settings.job:
+        raise UsageError(f"{directory} was made by `tpuprep {manifest['job']}`, so {settings.job} cannot reuse it.")
+    if directory == settings.output:
+        raise UsageError("--reuse-transform and --output are the same folder. Write the new dataset elsewhere.")
+    # Its own code is in its graph, and its layout may be of a package that is not installed here.
+    fields = [field for field in dataclasses.fields(settings) if not is_function(field) and field.name != "format"]
+    saved = {field.name: manifest["settings"][field.name] for field in fields if field.name in manifest["settings"]}
+    before = vars(type(settings)(**saved))
+    for name in ("input_fn", "preprocessing_fn"):
+        if settings.given(name):
+            raise UsageError(
+                f"{flag(name)} would change the graph, and the one in {directory} is used as it is. Leave it out."
+            )
+    reshaped = any(getattr(settings, name, None) for name in _SHAPING)
+    taken, reading = {}, {}
+    for field in fields:
+        name, scope, value = field.name, field.metadata["option"].scope, getattr(settings, field.name)
+        if not settings.given(name):
+            if scope == Scope.READING and before[name] and not _excluded(name, settings):
+                reading[name] = before[name]
+            elif scope == Scope.GRAPH or (scope == Scope.STORAGE and not (reshaped and name in _SHAPING)):
+                taken[name] = before[name]
+        elif (
+            scope == Scope.GRAPH
+            and value != before[name]
+            and (name, value) != ("tokenizer", before.get("target_tokenizer"))
+        ):
+            raise UsageError(
+                f"{flag(name)} is {value}, but the graph in {directory} was built with {before[name]}. "
+                "Leave it out, or do not use --reuse-transform."
+            )
+    return settings.changed(**taken), Earlier(directory, manifest, reading)
+
+
+def _excluded(name: str, settings: Settings) -> bool:
+    """Whether the user has said in another way where labels come from."""
+    return name in _LABELLING and any(map(settings.given, _LABELLING))

@@ -1,0 +1,89 @@
+"""What a job's file is given, and what it gives back. `plan.py` does the rest."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from beam_pipeline.files.text import Encodings
+from beam_pipeline.jobs.base import Comparison, Field
+from beam_pipeline.jobs.reuse import Earlier
+from beam_pipeline.jobs.user.cleaning import TextReader, text_reader
+from beam_pipeline.jobs.user.graph import GraphFunctions
+from beam_pipeline.readers.base import Reader
+from beam_pipeline.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """What the fields of any job may need, beside the job's own settings.
+
+    Attributes:
+        readers: One for each input, opened.
+        earlier: The dataset whose graph is reused.
+        chosen: The settings that the user gave for this run, as against a default or an earlier run's value.
+        open_columns: For each field whose column a reader picked by itself, the flag that would name it.
+        kept: The kind of each column of `--keep`, by its name.
+        waveforms: The names of the graph's inputs that are audio.
+        scratch: A folder for this run's own files, which every worker sees.
+    """
+
+    readers: Sequence[Reader]
+    earlier: Earlier | None
+    functions: GraphFunctions
+    encodings: Encodings
+    chosen: Collection[str]
+    open_columns: Mapping[str, str]
+    kept: Mapping[str, str]
+    waveforms: Sequence[str]
+    filter_eval: bool
+    scratch: str | None
+
+    @property
+    def tags(self) -> list[str]:
+        return [reader.input.tag for reader in self.readers]
+
+    def chose(self, setting: str) -> bool:
+        return setting in self.chosen
+
+    def text_reader(self, columns: Sequence[str]) -> TextReader:
+        return text_reader(columns, self.kept, self.waveforms, self.functions, self.earlier)
+
+
+class Assembly(NamedTuple):
+    """What is particular to one job.
+
+    Attributes:
+        features: The names that its graph and its loader use, which `--keep` therefore cannot.
+        padding_advice: The option that would leave less padding.
+        pack: Whether several training examples go into one record.
+        cuts_overlong: Whether a training example that is too long is cut, and not dropped.
+        file_digests: Stand for the files that its settings name.
+        shapes: For `--row-fn`, the shape of each column that holds arrays.
+    """
+
+    fields: Sequence[Field]
+    comparison: Comparison
+    features: Collection[str] = ()
+    padding_advice: str = ""
+    pack: bool = False
+    cuts_overlong: bool = False
+    file_digests: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    shapes: Mapping[str, tuple[int, ...]] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class JobKind(Generic[S]):
+    """One job, as `kinds.py` lists it.
+
+    Attributes:
+        readers: Its layouts. The first that recognises an input reads it, so the most general comes last.
+        fields: What a reader must give for each example.
+        assemble: Puts the job together from its settings.
+    """
+
+    readers: Sequence[type[Reader]]
+    fields: tuple[str, ...]
+    assemble: Callable[[S, Setup], Assembly]

@@ -1,0 +1,103 @@
+"""A row's text as the graph's tokeniser will see it.
+
+Lengths are measured and vocabularies trained before the graph exists, so `--input-fn` is applied here as well.
+"""
+
+import dataclasses
+import functools
+import json
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from beam_pipeline.files.manifests import read_graph
+from beam_pipeline.jobs.reuse import Earlier
+from beam_pipeline.jobs.user.graph import GraphFunctions, cleaned_name
+from beam_pipeline.rows.hashing import string_tensor
+from beam_pipeline.rows.table import OTHER_COLUMN, Rows
+from tpuprep.graph import with_dummies
+
+# From rows and the name of a text column to those texts.
+TextReader = Callable[[Rows, str], tf.Tensor]
+_TRACING = threading.Lock()
+
+
+def text_reader(
+    columns: Sequence[str],
+    kept: Mapping[str, str],
+    waveforms: Sequence[str],
+    functions: GraphFunctions,
+    earlier: Earlier | None,
+) -> TextReader:
+    """`columns` are the job's texts, `kept` the kinds of the kept columns, and `waveforms` the graph's other inputs."""
+    strings = {name: name for name in columns}
+    strings |= {name: OTHER_COLUMN + name for name, kind in kept.items() if kind in ("text", "label")}
+    if earlier and earlier.manifest["graph"].get("user", {}).get("cleaned"):
+        return _ThroughSavedGraph(
+            strings, earlier.directory, json.dumps([earlier.manifest["graph"], earlier.manifest["fingerprint"]])
+        )
+    if not functions.input_fn:
+        return _as_it_came
+    inputs: dict[str, dict[str, Any]] = {name: {"kind": "waveform"} for name in waveforms}
+    dtypes = dict.fromkeys(strings, "string") | {
+        n: f"{kind}{32 if kind == 'float' else 64}" for n, kind in kept.items() if n not in strings
+    }
+    inputs |= {name: {"kind": "text", "dtype": dtype, "shape": []} for name, dtype in dtypes.items()}
+    return _ThroughFunction(strings, inputs, functions)
+
+
+def _as_it_came(rows: Rows, column: str) -> tf.Tensor:
+    return string_tensor(rows[column])
+
+
+@dataclasses.dataclass
+class _ThroughFunction:
+    strings: Mapping[str, str]
+    inputs: Mapping[str, Mapping[str, Any]]
+    functions: GraphFunctions
+
+    def __call__(self, rows: Rows, column: str) -> tf.Tensor:
+        code = self.functions.input_fn
+        assert code is not None
+        try:
+            with _TRACING:
+                traced = self._traced
+            return traced({name: string_tensor(rows[own]) for name, own in self.strings.items()})[column]
+        except Exception as error:
+            raise code.failure(error, f"{code.option} {code.name} fails") from None
+
+    @functools.cached_property
+    def _traced(self) -> Callable[..., Any]:
+        def texts(strings: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+            changed = self.functions.changed_inputs(with_dummies(self.inputs, strings))
+            return {name: changed[name] for name in strings}
+
+        return tf.function(texts).get_concrete_function(
+            {name: tf.TensorSpec([None], tf.string) for name in self.strings}
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+@dataclasses.dataclass(frozen=True)
+class _ThroughSavedGraph:
+    """A reused graph holds the function, so the user's file is not needed. `record` is that graph's, as JSON."""
+
+    strings: Mapping[str, str]
+    directory: str
+    record: str
+
+    def __call__(self, rows: Rows, column: str) -> tf.Tensor:
+        with _TRACING:
+            graph, inputs = _saved_graph(self.directory, self.record)
+        strings = {name: string_tensor(rows[own]) for name, own in self.strings.items()}
+        return graph.transform_fn(with_dummies(inputs, strings))[cleaned_name(column)] if len(rows) else strings[column]
+
+
+@functools.lru_cache(maxsize=1)
+def _saved_graph(directory: str, record: str) -> tuple[Any, Mapping[str, Any]]:
+    info = json.loads(record)[0]
+    return read_graph(directory, info), info["inputs"]

@@ -1,0 +1,67 @@
+"""Which tokens a vocabulary lacks, and what would help."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import sentencepiece
+import tensorflow as tf
+
+from beam_pipeline.rows.counts import TokenCounts, within
+from tpuprep.vocabulary import parse_tokens
+from transforms.tokenizers import Tokenizer, token_ids
+
+_SHOWN = 5
+
+
+def unknown_tokens(tokenizer: Tokenizer, texts: tf.Tensor, ids: Sequence[Sequence[int]]) -> Iterator[str]:
+    """The text of each token that became unknown. `ids` are those of the texts, without a start token."""
+    if tokenizer.model:
+        processor = _processor(tokenizer.model)
+        for text in tokenizer.normalised(texts).numpy():
+            pieces = processor.encode(text.decode(), out_type=str)
+            yield from (piece for piece in pieces if processor.piece_to_id(piece) == tokenizer.unk_id)
+        return
+    pieces = tokenizer.pieces(texts)
+    if tokenizer.kind in ("word", "char"):
+        for row, own in zip(pieces.to_list(), ids, strict=True):
+            yield from (piece.decode() for piece, number in zip(row, own, strict=False) if number == tokenizer.unk_id)
+        return
+    for word, own in zip(pieces.values.numpy(), token_ids(pieces.values, tokenizer).to_list(), strict=True):
+        if tokenizer.unk_id in own:
+            yield word.decode()
+
+
+@functools.lru_cache(maxsize=2)
+def _processor(model: bytes) -> sentencepiece.SentencePieceProcessor:
+    return sentencepiece.SentencePieceProcessor(model_proto=model)
+
+
+def commonest(counts: TokenCounts, side: str, most: int = _SHOWN) -> list[str]:
+    found = within(counts.unknown_by_text, side)
+    return sorted(found, key=lambda token: -found[token])[:most]
+
+
+def evidence(counts: TokenCounts, side: str) -> str:
+    tokens = commonest(counts, side)
+    return f", most often {', '.join(repr(token[:30]) for token in tokens)}" if tokens else ""
+
+
+def remedy(tokenizer: Tokenizer, side: str, counts: TokenCounts, learned: bool) -> str:
+    """What would make the commonest unknown tokens known. `learned` means that this run made the vocabulary."""
+    if learned:
+        if tokenizer.kind == "word":
+            return "try --tokenizer sentencepiece, --split-punctuation or a larger --vocab-size"
+        return "try a larger --vocab-size, or a train split with more text like this"
+    known, tokens = set(parse_tokens(tokenizer.vocabulary or b"")), commonest(counts, side, 20)
+    letters = set("".join(token for token in known if token[:1] not in "<["))
+    for option, change in (("--uppercase", str.upper), ("--lowercase", str.lower)):
+        changed = [change(token) for token in tokens if change(token) != token]
+        in_one_case = all(change(letter) == letter for letter in letters)
+        if 2 * sum(token in known or (in_one_case and letters.issuperset(token)) for token in changed) > len(tokens):
+            other = " in place of --lowercase" * tokenizer.lowercase + " in place of --uppercase" * tokenizer.uppercase
+            return f"the vocabulary has them in the other case, so pass {option}{other}"
+    if tokenizer.kind == "word" and all(len(token) == 1 or token[0] in "<[" for token in known if token):
+        return f"the vocabulary holds characters, so pass --{side}-tokenizer char"
+    if tokens[:1] == [" "]:
+        return "the vocabulary has no token for the space, so add a line with <space> to its end"
+    return f"give a vocabulary that suits this text, or leave --{side}-vocab out to make one"

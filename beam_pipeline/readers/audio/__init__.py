@@ -1,0 +1,1 @@
+"""Readers of audio corpora, a file for each layout."""

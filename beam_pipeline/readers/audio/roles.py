@@ -1,0 +1,120 @@
+"""Which column of an audio table holds what."""
+
+import dataclasses
+from collections.abc import Collection
+
+from beam_pipeline.readers.audio import times
+from beam_pipeline.readers.base import ReadingOptions
+from beam_pipeline.readers.tables import columns, split_column
+from beam_pipeline.readers.tables.base import Table, has_audio_suffix, key_of, words_of
+from beam_pipeline.readers.tables.columns import keys
+
+
+@dataclasses.dataclass(frozen=True)
+class Role:
+    """Something that a column may hold.
+
+    Attributes:
+        word: The first word of the flag that names its column.
+        names: Its usual names.
+        rarer_names: Names that count only where no column has a usual one.
+    """
+
+    word: str
+    what: str
+    names: tuple[str, ...]
+    rarer_names: tuple[str, ...] = ()
+
+
+_PATHS = "audio_filepath wav_filename file_name file_path audio_path wav_path audio_file path file audio wav clip"
+# The names of a column that holds the path of each transcript, and not its text.
+TRANSCRIPT_FILES = keys(
+    "text_filepath text_path text_file txt_path transcript_filepath transcript_path transcript_file"
+)
+ROLES = {
+    "audio": Role("audio", "the audio paths", keys(_PATHS)),
+    "label": Role("label", "the labels", keys("label class category keyword word command class_name label_name")),
+    "transcript": Role(
+        "text", "the transcripts", keys("text sentence transcript transcription txt words"), ("wrd", *TRANSCRIPT_FILES)
+    ),
+    "source_audio": Role("source", "the source audio", keys("source src source_audio src_audio source_path input")),
+    "target_audio": Role("target", "the target audio", keys("target tgt target_audio tgt_audio target_path output")),
+}
+OPTIONAL_ROLES = {
+    "own_id": Role("id", "the ids", keys("utt_id utterance_id utt key")),
+    "speaker": Role("speaker", "the speakers", keys("speaker speaker_id client_id spk spk_id"), keys("speaker_name")),
+}
+HEADER_NAMES = frozenset(name for role in ROLES.values() for name in role.names + role.rarer_names)
+# A column with one of these words in its name is no transcript, even if no other column is left.
+_NOT_TRANSCRIPTS = {"speaker", "gender", "sex", "age", "accent", "language", "lang", "locale", "channel", "id", "url"}
+
+
+def is_of_interest(name: str) -> bool:
+    """Whether a column of this name could be read, or would be listed as unused."""
+    optional = any(key_of(name) in role.names + role.rarer_names for role in OPTIONAL_ROLES.values())
+    return optional or key_of(name) in HEADER_NAMES or times.speaks_of_time(name) or split_column.speaks_of_splits(name)
+
+
+def given_columns(table: Table, options: ReadingOptions, fields: Collection[str]) -> dict[str, int]:
+    """The columns that the user named."""
+    picked = {}
+    for name, role in ({field: ROLES[field] for field in fields} | OPTIONAL_ROLES).items():
+        if (value := options.columns.get(role.word)) and not (name in OPTIONAL_ROLES and columns.is_off(value)):
+            picked[name] = columns.chosen(table, columns.option_for(role.word), value)
+    return picked
+
+
+def choose_columns(
+    table: Table, options: ReadingOptions, fields: tuple[str, ...], picked: dict[str, int]
+) -> dict[str, int]:
+    """Adds to `picked` the column of each of the job's fields and, where there are any, of ids, speakers and splits."""
+    picked = dict(picked)
+    for name, role in OPTIONAL_ROLES.items():
+        if name not in picked and role.word not in options.columns and (found := _named(table, role, picked.values())):
+            picked[name] = found[0]
+    if (column := split_column.by_name(table, options.columns.get("split"), picked.values(), True)) is not None:
+        picked["subset"] = column
+    for field in (field for field in fields if field not in picked):
+        role, found = ROLES[field], _named(table, ROLES[field], picked.values())
+        if field.endswith("audio") and len(found) != 1:
+            paths = [n for n in _free(table, picked) if any(map(has_audio_suffix, table.cells(n)))]
+            found = [column for column in found if column in paths] or paths
+            found = found[:1] if len(found) == 2 and field == "source_audio" and "target_audio" not in picked else found
+        elif not found:
+            found = _left_over(table, options, field, picked)
+        elif field == "transcript" and len(found) > 1:
+            found = [column for column in found if table.first_cells(column)] or found
+        if len(found) != 1:
+            raise columns.undecided(table, role.what, columns.option_for(role.word))
+        picked[field] = found[0]
+    if "subset" not in picked and "split" not in options.columns:
+        unnamed = [n for n in _free(table, picked) if n not in columns.named(table, ROLES["label"].names)]
+        picked |= {} if (column := split_column.by_values(table, unnamed)) is None else {"subset": column}
+    return picked
+
+
+def _named(table: Table, role: Role, taken: Collection[int]) -> list[int]:
+    usual, rarer = (
+        [n for n in columns.named(table, names) if n not in taken] for names in (role.names, role.rarer_names)
+    )
+    return usual or rarer
+
+
+def _free(table: Table, picked: dict[str, int]) -> list[int]:
+    return [column for column in range(table.width) if column not in picked.values()]
+
+
+def _left_over(table: Table, options: ReadingOptions, field: str, picked: dict[str, int]) -> list[int]:
+    """The columns that could hold labels or transcripts, where none is named for them."""
+    given_times = [
+        options.columns[role] for role in times.ROLES if not columns.is_off(options.columns.get(role, "none"))
+    ]
+    free = [n for n in _free(table, picked) if n not in [columns.chosen(table, "", value) for value in given_times]]
+    if names := table.names:
+        free = [n for n in free if not times.speaks_of_time(names[n]) and not split_column.speaks_of_splits(names[n])]
+    if field == "transcript":
+        free = [n for n in free if not columns.is_numeric(table, n)]
+        free = [n for n in free if not names or _NOT_TRANSCRIPTS.isdisjoint(words_of(names[n]))]
+    if len(free) > 1 and "subset" not in picked and "split" not in options.columns:
+        return [column for column in free if column != split_column.by_values(table, free)]
+    return free

@@ -1,0 +1,230 @@
+"""Any table of audio paths, with labels, transcripts or a second path. The named manifest layouts build on it."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+
+from beam_pipeline.files import storage
+from beam_pipeline.readers.audio import roles, times
+from beam_pipeline.readers.audio.label_pattern import label_in_name
+from beam_pipeline.readers.audio.paths import Resolver, below, find_resolver, leads_to_file
+from beam_pipeline.readers.audio.time_checks import SampledSegments, refuse_unread_segments
+from beam_pipeline.readers.audio.times import Times
+from beam_pipeline.readers.base import Input, Section, rejected
+from beam_pipeline.readers.tables import columns, folder, open_table
+from beam_pipeline.readers.tables.base import Hints, Table, TableOptions, key_of
+from beam_pipeline.readers.tables.reader import TableReader
+from beam_pipeline.rows.table import OTHER_COLUMN, Row
+from tpuprep.audio import OVERSHOOT_SECONDS
+from tpuprep.errors import TpuprepError
+
+_TRANSCRIPT_FILE = "transcript_file"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Manifest:
+    """How one table's cells are read. `cut_already` means that its times only say where each clip came from."""
+
+    resolvers: dict[str, Resolver]
+    times: Times | None = None
+    cut_already: bool = False
+
+
+class AudioTable(TableReader):
+    name = "table"
+
+    def __init__(self, input: Input) -> None:
+        super().__init__(input)
+        options = input.options
+        self._root = input.path if storage.is_folder(input.path) else storage.parent_of(input.path)
+        self.fields = options.fields[:1] if options.label_pattern else options.fields
+        words = [role.word for role in (*(roles.ROLES[field] for field in self.fields), *roles.OPTIONAL_ROLES.values())]
+        self.obeys = {"audio_root", "label_pattern", *(f"{word}_column" for word in (*words, "split"))}
+        self._manifests: dict[str, _Manifest] = {}
+        for path, subset in self.files().items():
+            self.open(path, subset)
+
+    @classmethod
+    def recognises(cls, input: Input) -> bool:
+        return not storage.is_folder(input.path) or folder.has_tables(input.tree)
+
+    # A layout overrides some of these four.
+
+    def files(self) -> dict[str, str | None]:
+        """Each table, with its subset."""
+        return folder.table_files(self.input.tree)
+
+    def table_options(self) -> TableOptions:
+        """The user's options, with the layout's own in place of those that are left open."""
+        return self.input.options.tables
+
+    def choose_columns(self, table: Table, given: dict[str, int]) -> dict[str, int]:
+        """The column of each role, starting from those that the user named."""
+        return roles.choose_columns(table, self.input.options, self.fields, given)
+
+    def finish(self, row: Row, cells: Row, path: str) -> Row:
+        """A layout's last word on a row of the table at `path`."""
+        return row
+
+    def open(self, path: str, subset: str | None) -> None:
+        options = self.input.options
+        names_clip = functools.partial(leads_to_file, path, self.input)
+        hints = Hints(roles.HEADER_NAMES, columns.given_keys(options.columns.values()), names_clip)
+        table = open_table(path, self.table_options(), hints)
+        table.look_for_columns(roles.is_of_interest)
+        picked = self.choose_columns(table, roles.given_columns(table, options, self.fields))
+        picked |= self._transcript_files(table, picked)
+        resolvers = {
+            role: find_resolver(path, self.input, table.first_cells(n), functools.partial(table.all_cells, n))
+            for role, n in picked.items()
+            if role.endswith("audio") or role == _TRANSCRIPT_FILE
+        }
+        manifest = self._with_times(_Manifest(resolvers), table, picked) if "audio" in picked else _Manifest(resolvers)
+        picked |= manifest.times.columns if manifest.times else {}
+        self._manifests[path] = manifest
+        pair = times.rising_pair(table, set(range(table.width)) - set(picked.values())) if not table.names else None
+
+        def is_time(column: int) -> bool:
+            name = table.names[column] if table.names else ""
+            return column in (pair or ()) or times.speaks_of_time(name) or key_of(name) == "channel"
+
+        self.add_table(table, subset, picked, is_time)
+
+    def _transcript_files(self, table: Table, picked: dict[str, int]) -> dict[str, int]:
+        """The column that names a file for each transcript, which serves where a row has no text of its own."""
+        found = columns.named(table, roles.TRANSCRIPT_FILES) if "transcript" in picked else []
+        if picked.get("transcript") in found:
+            return {_TRANSCRIPT_FILE: picked["transcript"]}
+        some_lack_text = found and len(table.cells(picked["transcript"])) < len(table.sample)
+        return {_TRANSCRIPT_FILE: found[0]} if some_lack_text and "text" not in self.input.options.columns else {}
+
+    def _with_times(self, manifest: _Manifest, table: Table, picked: dict[str, int]) -> _Manifest:
+        options = self.input.options
+        self.obeys = {*self.obeys, "start_column"}
+        if (found := times.choose_times(table, options, picked.values())) is None:
+            if len(self.fields) > 1 and "start" not in options.columns:
+                free = set(range(table.width)) - set(picked.values())
+                refuse_unread_segments(table, picked["audio"], picked[self.fields[1]], free)
+            return manifest
+        self.obeys = {*self.obeys, "end_column", "duration_column", "time_unit"}
+        sampled = SampledSegments(table, found, picked["audio"], manifest.resolvers["audio"])
+        if "start" not in options.columns and (origins := sampled.cut_already()):
+            self.warnings.append(
+                f"Each clip of {table.path} is just as long as its times say, so they tell where it was cut from, and "
+                f"it is read whole: {columns.listing(table, found.columns.values())}."
+            )
+            return dataclasses.replace(manifest, times=origins, cut_already=True)
+        sampled.check_unit()
+        return dataclasses.replace(manifest, times=found)
+
+    def describe(self) -> str:
+        path, table = next(iter(self.tables.items()))
+        shown = {"subset": "split", "own_id": "id", _TRANSCRIPT_FILE: "transcript from the file in"}
+        picked, manifest = self.columns[path], self._manifests[path]
+        used = [
+            f"{shown.get(role, role)} {columns.listing(table, [picked[role]])}"
+            for role in (*self.fields, _TRANSCRIPT_FILE, "subset", *(() if manifest.cut_already else times.ROLES))
+            if role in picked and not (role == "transcript" and picked[role] == picked.get(_TRANSCRIPT_FILE))
+        ]
+        unit = f", in {manifest.times.units['start']}" if manifest.times and not manifest.cut_already else ""
+        more = f"; {len(self.tables):,} tables" if len(self.tables) > 1 else ""
+        return f"{self.name} ({table.kind}{more}): {', '.join(used)}{unit}"
+
+    def sample_files(self) -> list[str]:
+        return [
+            resolve(cell)
+            for path, manifest in self._manifests.items()
+            for role, resolve in manifest.resolvers.items()
+            for cell in self.tables[path].cells(self.columns[path][role])
+        ]
+
+    def read(self, section: Section) -> Iterator[Row]:
+        before, manifest = 0.0, self._manifests[section.path]
+        # A row may need a look at its files, and for a bucket many such looks are made at once.
+        looks = manifest.cut_already or _TRANSCRIPT_FILE in manifest.resolvers
+        looks |= any(resolver.suffix for resolver in manifest.resolvers.values())
+        looks |= manifest.times is not None and "samples" in manifest.times.units.values()
+
+        def one(cells: Row) -> Row:
+            return self.finish(self._row(manifest, section.path, cells), cells, section.path)
+
+        for rows, done in self.tables[section.path].read(self.columns[section.path], section.part):
+            found = storage.each(one, rows.to_pylist(), looks and storage.is_remote(section.path))
+            for number, row in enumerate(found, 1):
+                row["done"] = before + (done - before) * number / len(rows)
+                yield row
+            before = done
+
+    def _row(self, manifest: _Manifest, path: str, cells: Row) -> Row:
+        line = cells["line"]
+        row = {"id": f"{below(path, self._root)}:{line}", "location": f"{path}:{line}", "line": line}
+        if "subset" in cells:
+            row["subset"] = cells["subset"] or ""
+        if cells["problem"]:
+            return rejected(row, "malformed_row", cells["problem"])
+        row |= {name: cell for name, cell in cells.items() if name in self.fields or name.startswith(OTHER_COLUMN)}
+        row["speaker"] = _stripped(cells, "speaker")
+        for role in (role for role in self.fields if role.endswith("audio")):
+            if not _stripped(cells, role):
+                return rejected(row, "malformed_row", "the row names no audio file")
+            row[role] = manifest.resolvers[role].locate(cells[role])
+        name = self._clip_name(row[self.fields[0]], cells[self.fields[0]], manifest.resolvers[self.fields[0]])
+        if pattern := self.input.options.label_pattern:
+            row |= label_in_name(pattern, name)
+        if _TRANSCRIPT_FILE in cells and (
+            cells["transcript"] == cells[_TRANSCRIPT_FILE] or not _stripped(cells, "transcript")
+        ):
+            row |= self._transcript(_stripped(cells, _TRANSCRIPT_FILE), manifest.resolvers[_TRANSCRIPT_FILE])
+        if manifest.times and manifest.cut_already:
+            row |= _unless_cut(manifest.times.span(cells, row["audio"]), row["audio"])
+        elif manifest.times:
+            row |= manifest.times.span(cells, row["audio"])
+            if _stripped(cells, "start") and not _stripped(cells, "own_id"):
+                # Its id is its line, which changes when rows are added above it. Its split must not.
+                return row | {"holdout_key": f"{name}@{row.get('start') or 0:.3f}"}
+        return row | {"id": _stripped(cells, "own_id") or name}
+
+    def _clip_name(self, path: str, written: str, resolver: Resolver) -> str:
+        """A clip's path below the input or, if it lies elsewhere, as it is written. Neither changes with a move."""
+        root = self.input.options.audio_root or self._root
+        if path.startswith(f"{root}/"):
+            return below(path, root)
+        relative = resolver.relative(written)
+        return relative + path.rpartition(storage.name_of(relative))[2]
+
+    def _transcript(self, written: str | None, resolver: Resolver) -> Row:
+        if written is None:
+            return {"transcript": None}
+        if not storage.stat(path := resolver(written)):
+            return {"transcript": None, "reason": "no_transcript", "detail": f"{path} does not exist"}
+        return {"transcript": " ".join(text.strip() for _, text in self.input.text_file(path).numbered()).strip()}
+
+
+def _stripped(cells: Row, role: str) -> str | None:
+    return (cells.get(role) or "").strip() or None
+
+
+def _unless_cut(span: Row, path: str) -> Row:
+    """Nothing for a clip that is cut already, as the table's first ones are; otherwise the reason for a reject."""
+    seconds = times.recording(path).seconds
+    if seconds is None or not span.get("duration") or seconds <= span["duration"] + OVERSHOOT_SECONDS:
+        return {}
+    detail = (
+        f"the table's other clips are cut already, but this file lasts {seconds:.6g} s and its segment "
+        f"{span['duration']:.6g} s; to read every row as a segment, name the --start-column"
+    )
+    return {"reason": "bad_segment", "detail": detail}
+
+
+def starts_with(input: Input, path: str, *words: str) -> bool:
+    """Whether a table's start has all these words. An unreadable file is left for its reader to explain."""
+    try:
+        head = input.text_file(path).head[:2000].lower()
+    except TpuprepError:
+        return False
+    return all(word in head for word in words)
+
+
+def a_table_starts_with(input: Input, *words: str) -> bool:
+    paths = [f"{input.path}/{name}" for name in folder.table_names(input.tree, input.path)] or [input.path]
+    return any(starts_with(input, path, *words) for path in paths[:8])

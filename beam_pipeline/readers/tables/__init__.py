@@ -1,0 +1,53 @@
+"""The one way of reading a manifest or a table: CSV, TSV, JSON, Parquet or TMX."""
+
+import dataclasses
+import re
+
+from beam_pipeline.files import storage
+from beam_pipeline.files.text import TextFile
+from beam_pipeline.readers.tables.base import Hints, Table, TableOptions
+from beam_pipeline.readers.tables.delimited import Delimited
+from beam_pipeline.readers.tables.jsonl import JsonLines
+from beam_pipeline.readers.tables.parquet import Parquet
+from beam_pipeline.readers.tables.tmx import Tmx, declared_encoding
+from tpuprep.errors import TpuprepError
+
+_TABLE_NAME = re.compile(r"(.+?)\.(csv|tsv|tab|psv|txt|jsonl|ndjson|json|parquet|tmx)(\.gz|\.bz2|\.xz)?", re.I)
+_NOTES = ("readme", "license", "licence", "about", "changelog", "citation", "speakers", "chapters", "dataset_info")
+
+
+def table_stem(name: str) -> str | None:
+    """'dev.tsv.gz' -> 'dev'. None for a name that is no table's."""
+    match = _TABLE_NAME.fullmatch(name)
+    return match[1] if match else None
+
+
+def is_note(name: str) -> bool:
+    """Whether a file is named like those that describe a corpus and hold none of its examples."""
+    return name.lstrip("_").lower().startswith(_NOTES)
+
+
+def open_table(path: str, options: TableOptions, hints: Hints) -> Table:
+    """The table, whose kind is told by its content unless the user has named it."""
+    is_parquet = storage.read(path, 0, 4) == b"PAR1"
+    if options.format == "parquet" or (is_parquet and options.format is None):
+        return Parquet(path)
+    if is_parquet:
+        raise TpuprepError(f"{path} is a Parquet file, not {options.format}. Leave --format out.")
+    file = TextFile.open(path, options.encodings.of(path) or declared_encoding(path))
+    file = dataclasses.replace(file, cr_ends_lines="\r" in file.head and "\n" not in file.head.rstrip())
+    match options.format or _kind(file, options):
+        case "tmx":
+            return Tmx(file)
+        case "jsonl":
+            return JsonLines(file, keyed_from=1 if hints.names_clip else 3)
+    return Delimited(file, options, hints)
+
+
+def _kind(file: TextFile, options: TableOptions) -> str:
+    start = file.head.lstrip()[:2000]
+    if re.match(r"<\?xml|<!DOCTYPE|<tmx\b", start):
+        return "tmx"
+    named_json = re.search(r"\.(jsonl|ndjson|json)(\.\w+)?$", file.path, re.I) and "{" in start
+    looks_like_json = options.separator == "auto" and re.match(r'\[?\s*\{\s*"[^\t]*":', start)
+    return "jsonl" if named_json or looks_like_json else "csv"

@@ -1,0 +1,67 @@
+"""Whether all the inputs of a run translate the same way round."""
+
+import collections
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+
+from beam_pipeline.readers.text.base import Sides
+from tpuprep.errors import TpuprepError
+
+_COMPARED_WITH = 10  # Each file is held against this many others.
+_LEAST_CHARACTERS = 30
+_MARGIN = 0.08
+
+Profile = dict[str, float]
+
+
+def check_directions(files: Iterable[Sides]) -> list[str]:
+    """Stops if two files have their languages in opposite order. Where the user has said so, it gives a warning."""
+    files = list(files)
+    by_languages = {sides.languages: sides.path for sides in files if sides.languages}
+    for (source, target), path in by_languages.items():
+        if source != target and (target, source) in by_languages:
+            raise TpuprepError(
+                f"{path} has its columns as {source}, {target} but {by_languages[target, source]} as "
+                f"{target}, {source}. "
+                f"Fix the direction with --source-column {source} --target-column {target}."
+            )
+    earlier: list[tuple[Sides, Profile, Profile]] = []
+    for sides in files if len(files) > 1 else ():
+        left, right = _profile(sides.sources), _profile(sides.targets)
+        for other, other_left, other_right in earlier:
+            straight = max(_likeness(left, other_left), _likeness(right, other_right))
+            if min(_likeness(left, other_right), _likeness(right, other_left)) > straight + _MARGIN:
+                return _opposite(other, sides)
+        earlier = [*earlier, (sides, left, right)][:_COMPARED_WITH]
+    return []
+
+
+def _opposite(first: Sides, second: Sides) -> list[str]:
+    shown = [f"{sides.path} starts {sides.sources[0][:40]!r}, {sides.targets[0][:40]!r}" for sides in (first, second)]
+    cause = f"Two inputs seem to have their sides in opposite order: {shown[0]}, and {shown[1]}."
+    if first.stated and second.stated:
+        return [f"{cause} Unless both directions are meant, swap the sides of one."]
+    raise TpuprepError(
+        f"{cause} Swap the columns of one, or give each a header with the names source and target. "
+        "If both directions are meant, pass --source-column 1 --target-column 2."
+    )
+
+
+def _profile(texts: Sequence[str]) -> Profile:
+    """How much each run of up to three letters is used, as a vector of length 1. Very little text gives none."""
+    words = "".join(c if c.isalpha() else " " for text in texts for c in f"{text[:200]} ").lower().split()
+    if sum(map(len, words)) < _LEAST_CHARACTERS:
+        return {}
+    runs = collections.Counter(
+        spaced[start : start + size]
+        for spaced in (f" {word} " for word in words)
+        for size, start in itertools.product((1, 2, 3), range(len(spaced) - 1))
+    )
+    del runs[" "]
+    length = math.sqrt(runs.total())
+    return {run: math.sqrt(count) / length for run, count in runs.items()}
+
+
+def _likeness(first: Profile, second: Profile) -> float:
+    return sum(weight * second.get(run, 0) for run, weight in first.items())

@@ -1,0 +1,155 @@
+"""What is counted as rows pass by. Counts from any two workers add up, in any order, and can be kept as JSON."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Self, TypeVar
+
+K = TypeVar("K")
+_EXAMPLES_OF_A_KIND = 3
+
+
+class Maxima(dict[K, float]):
+    """The largest value that has been seen under each key."""
+
+    def merge(self, other: "Maxima[K]") -> None:
+        self.update({key: max(value, self.get(key, value)) for key, value in other.items()})
+
+
+@dataclasses.dataclass
+class Counts:
+    """A subclass declares its fields, each an int, a `Counter`, `Maxima` or further `Counts`."""
+
+    def merge(self, other: Self) -> Self:
+        """Adds the other's counts to these."""
+        for name, ours in vars(self).items():
+            theirs = getattr(other, name)
+            if isinstance(ours, Counter):
+                ours.update(theirs)
+            elif isinstance(ours, Maxima | Counts):
+                ours.merge(theirs)
+            else:
+                setattr(self, name, ours + theirs)
+        return self
+
+    @classmethod
+    def total(cls, many: Iterable[Self]) -> Self:
+        total = cls()
+        for counts in many:
+            total.merge(counts)
+        return total
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            name: value.to_json()
+            if isinstance(value, Counts)
+            else [*value.items()]
+            if isinstance(value, dict)
+            else value
+            for name, value in vars(self).items()
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        counts = cls()
+        for name, empty in vars(counts).items():
+            if isinstance(empty, Counts):
+                setattr(counts, name, empty.from_json(saved[name]))
+            elif isinstance(empty, dict):
+                empty.update({tuple(key) if isinstance(key, list) else key: value for key, value in saved[name]})
+            else:
+                setattr(counts, name, saved[name])
+        return counts
+
+
+def _empty(kind: type) -> Any:
+    return dataclasses.field(default_factory=kind)
+
+
+@dataclasses.dataclass
+class Examples(Counts):
+    """How many things of each kind there were, and the first few of them in sorted order."""
+
+    counts: Counter[str] = _empty(Counter)
+    firsts: Counter[tuple[str, str]] = _empty(Counter)
+
+    def add(self, kind: str, *examples: str, count: int | None = None) -> None:
+        """`count` is for when the examples are only some of the things."""
+        if count := len(examples) if count is None else count:
+            self.counts[kind] += count
+            self.firsts.update((kind, example) for example in examples)
+            self._trim(kind)
+
+    def of(self, kind: str) -> list[str]:
+        return sorted(example for own, example in self.firsts if own == kind)
+
+    def merge(self, other: Self) -> Self:
+        super().merge(other)
+        for kind in other.counts:
+            self._trim(kind)
+        return self
+
+    def _trim(self, kind: str) -> None:
+        for example in self.of(kind)[_EXAMPLES_OF_A_KIND:]:
+            del self.firsts[kind, example]
+
+
+@dataclasses.dataclass
+class ReadCounts(Counts):
+    """What is known once every row has been read."""
+
+    rows: Counter[str] = _empty(Counter)  # By split, rejected ones included.
+    subsets: Counter[str] = _empty(Counter)  # The corpus's own splits, whether they are wanted or not.
+
+
+@dataclasses.dataclass
+class TokenCounts(Counts):
+    """Each is by side, "source" or "target"."""
+
+    all: Counter[str] = _empty(Counter)
+    unknown: Counter[str] = _empty(Counter)
+    unknown_by_text: Counter[tuple[str, str]] = _empty(Counter)  # By side and token, from a sample.
+
+
+@dataclasses.dataclass
+class IndexCounts(Counts):
+    """What is known before the graph exists.
+
+    Apart from `rejected` and `misfits`, these count the rows that are kept.
+    """
+
+    inputs: Counter[str] = _empty(Counter)  # By split.
+    examples: Counter[str] = _empty(Counter)  # By split. One long clip may give several.
+    rejected: Counter[tuple[str, str]] = _empty(Counter)  # By split and reason.
+    misfits: Maxima[tuple[str, str, str]] = _empty(Maxima)  # The length needed, by location, split and detail.
+    longest: Maxima[str] = _empty(Maxima)  # By column.
+    lengths: Counter[tuple[str, int]] = _empty(Counter)  # By split and the length that decides the bucket.
+    labels: Counter[tuple[str, str]] = _empty(Counter)  # By feature and label.
+    sampled_tokens: TokenCounts = _empty(TokenCounts)  # Only for a vocabulary that is imported or reused.
+    sampled_texts: Counter[str] = _empty(Counter)  # By side.
+    unspaced_texts: Counter[str] = _empty(Counter)  # Those of them in a script that is written without spaces.
+    leaks: Counter[str] = _empty(Counter)  # By the kind of thing that occurs in more than one split.
+    oddities: Examples = _empty(Examples)  # What may show a misreading, by a kind that its field names.
+    unused: Examples = _empty(Examples)  # Audio, tables, columns and lines that lie in the input and are not read.
+    with_speaker: int = 0
+    text_bytes: int = 0
+    spilled_bytes: int = 0
+
+
+@dataclasses.dataclass
+class ShardCounts(Counts):
+    """What is known of rows once they are written."""
+
+    rows: int = 0  # Rejected ones included.
+    inputs: int = 0
+    shortened: int = 0
+    rejected: Counter[str] = _empty(Counter)  # By reason.
+    lengths: Counter[tuple[str, int]] = _empty(Counter)  # By feature and its real length.
+    labels: Counter[str] = _empty(Counter)
+    tokens: TokenCounts = _empty(TokenCounts)
+    oddities: Examples = _empty(Examples)
+
+
+def within(counts: Counter[tuple[str, K]], first: str) -> dict[K, int]:
+    """The counts whose key starts with `first`, by the rest of the key, in its order."""
+    return {key[1]: count for key, count in sorted(counts.items()) if key[0] == first and count}

@@ -1,0 +1,147 @@
+"""Examples travel as rows of Arrow tables. A rejected row stays among the others, with its `reason` set."""
+
+import collections
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Rows: TypeAlias = pa.Table
+Row = dict[str, Any]
+TEXT = pa.large_string()
+
+COMMON_COLUMNS = {
+    "id": TEXT,
+    "split": TEXT,
+    "location": TEXT,  # Where the user finds it: a file, or file:line.
+    "input": pa.int32(),  # The number of the --input that it came from.
+    "line": pa.int64(),  # Its place there.
+    "speaker": TEXT,
+    "reason": TEXT,
+    "detail": TEXT,
+}
+# Stands before the name of any other column of the corpus, which so cannot clash with one of ours.
+OTHER_COLUMN = "column:"
+_WIDE_ROW_BYTES = 1 << 14
+
+
+class RowBatch(NamedTuple):
+    """Rows from a reader, and the share of their section that has been read once they have."""
+
+    rows: Rows
+    done: float
+
+
+def conformed(rows: Rows, schema: pa.Schema) -> Rows:
+    """The rows with just the schema's columns; one that they lack is null."""
+    columns = [
+        rows[f.name].cast(f.type) if f.name in rows.schema.names else pa.nulls(len(rows), f.type) for f in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def with_columns(rows: Rows, **columns: Any) -> Rows:
+    for name, values in columns.items():
+        if (place := rows.schema.get_field_index(name)) < 0:
+            rows = rows.append_column(name, values if isinstance(values, pa.ChunkedArray) else pa.array(values))
+        else:
+            kind = rows.schema.types[place]
+            array = values.cast(kind) if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, kind)
+            rows = rows.set_column(place, name, array)
+    return rows
+
+
+def text(value: str) -> pa.Scalar:
+    return pa.scalar(value, TEXT)
+
+
+def flags(mask: Any) -> np.ndarray:
+    """An Arrow mask as NumPy booleans, with null as false."""
+    return (mask.fill_null(False) if mask.null_count else mask).to_numpy(zero_copy_only=False)
+
+
+def numbers(rows: Rows, name: str) -> np.ndarray:
+    """A column of integers, with null as 0."""
+    column = rows[name]
+    if column.null_count == len(column):
+        return np.zeros(len(column), np.int64)
+    return (column.fill_null(0) if column.null_count else column).to_numpy()
+
+
+def present(rows: Rows, name: str) -> np.ndarray:
+    nulls = rows[name].null_count
+    return np.full(len(rows), not nulls) if nulls in (0, len(rows)) else flags(rows[name].is_valid())
+
+
+def alive(rows: Rows) -> np.ndarray:
+    return ~present(rows, "reason")
+
+
+def kept(rows: Rows) -> Rows:
+    return rows if rows["reason"].null_count == len(rows) else rows.filter(alive(rows))
+
+
+def equal(rows: Rows, name: str, value: str) -> np.ndarray:
+    return flags(pc.equal(rows[name], value))
+
+
+def is_noise(rows: Rows) -> np.ndarray:
+    """Which rows are background noise. They have no split of their own, and are shared out among the others later."""
+    return flags(rows["noise"]) if "noise" in rows.schema.names else np.zeros(len(rows), bool)
+
+
+def first_windows(rows: Rows) -> Rows:
+    """One row for each input: all but the later windows of a long clip."""
+    return rows.filter(numbers(rows, "window") == 0) if "window" in rows.schema.names else rows
+
+
+def reject(rows: Rows, mask: np.ndarray, reason: str, detail: str | Callable[[int], str]) -> Rows:
+    """Marks rows as rejected. The first reason stands. `detail` may be a function of the row's number."""
+    chosen = np.flatnonzero(mask & alive(rows)).tolist() if mask.any() else []
+    return reject_each(rows, {row: (reason, detail if isinstance(detail, str) else detail(row)) for row in chosen})
+
+
+def reject_each(rows: Rows, verdicts: Mapping[int, tuple[str, str]]) -> Rows:
+    if not verdicts:
+        return rows
+    order = sorted(verdicts)
+    mask = np.zeros(len(rows), bool)
+    mask[order] = True
+    marks = {
+        name: pc.replace_with_mask(rows[name].combine_chunks(), mask, pa.array([verdicts[n][i] for n in order], TEXT))
+        for i, name in enumerate(("reason", "detail"))
+    }
+    return with_columns(rows, **marks)
+
+
+def reject_lines(rows: Rows) -> list[bytes]:
+    """The lines of `rejects.jsonl` for the rejected rows."""
+    rejected = rows.select(["id", "location", "reason", "detail", "split"]).filter(~alive(rows))
+    return [json.dumps(row).encode() + b"\n" for row in rejected.to_pylist()]
+
+
+def count_by(rows: Rows, *names: str) -> collections.Counter[Any]:
+    """Counts the rows by their value in one column, or by the tuple of their values in several."""
+    # Arrow groups by large strings far more slowly than by their codes.
+    keys = pa.table({name: rows[name].combine_chunks().dictionary_encode() for name in names})
+    groups = keys.group_by(list(names), use_threads=False).aggregate([([], "count_all")])
+    values = [groups[name].to_pylist() for name in names]
+    found = zip(*values, strict=True) if len(names) > 1 else values[0]
+    return collections.Counter(dict(zip(found, groups["count_all"].to_pylist(), strict=True)))
+
+
+def codes(column: pa.ChunkedArray) -> np.ndarray:
+    """A number for each value, the same for equal ones."""
+    return column.combine_chunks().dictionary_encode(null_encoding="encode").indices.to_numpy().astype(np.int64)
+
+
+def in_order(rows: Rows, order: np.ndarray, step: int) -> Iterator[Rows]:
+    """`rows.take(order)`, `step` rows at a time. Wide rows are never all copied at once."""
+    wide = rows.get_total_buffer_size() > _WIDE_ROW_BYTES * len(rows)
+    rows = rows if wide else rows.combine_chunks()
+    for start in range(0, len(order), step):
+        chosen = order[start : start + step]
+        yield pa.concat_tables([rows.slice(row, 1) for row in chosen]).combine_chunks() if wide else rows.take(chosen)

@@ -1,0 +1,86 @@
+"""A run on this machine, with workers in forked processes where that is safe, and otherwise in threads."""
+
+import collections
+import tempfile
+import threading
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+from beam_pipeline.dataset import staging
+from beam_pipeline.dataset.workspace import Workspace, abandoned
+from beam_pipeline.files import storage
+from beam_pipeline.runners.base import Runner, Watcher, wait_for
+from beam_pipeline.runners.local.dealer import Dealer, Worker
+from beam_pipeline.runners.local.forks import Fork
+from beam_pipeline.runners.local.harness import Harness
+from beam_pipeline.settings.machine import cores
+
+_POLL_SECONDS = 0.2
+
+
+class Local(Runner):
+    is_local = True
+    progress_file: str
+
+    def __init__(self, beam_args: list[str], watcher: Watcher, workers: int | None, fork: bool) -> None:
+        super().__init__(beam_args, watcher)
+        direct = PipelineOptions(beam_args).view_as(DirectOptions)
+        given = any(argument.startswith("--direct_num_workers") for argument in beam_args)
+        self._count = workers or (given and direct.direct_num_workers) or cores()
+        self._workers: list[Worker] = []
+        if direct.direct_running_mode == "in_memory":  # In any other mode, Beam starts workers of its own.
+            self.callback(self._stop_workers)
+            self._workers += (Fork() if fork and number else Harness() for number in range(self._count))
+        self._folder = self.enter_context(tempfile.TemporaryDirectory(prefix="tpuprep-", ignore_cleanup_errors=True))
+        self.progress_file = f"{self._folder}/progress"
+
+    def run(
+        self, name: str, stages: beam.PTransform, workspace: Workspace, total: int | None = None, last: bool = False
+    ) -> bool:
+        options = PipelineOptions(self.beam_args, save_main_session=False)
+        options.view_as(DirectOptions).direct_num_workers = 1 if self._workers else self._count
+        pipeline = beam.Pipeline(Dealer(self._workers) if self._workers else FnApiRunner(), options)
+        pipeline | name.capitalize() >> stages
+
+        storage.write(self.progress_file, b"")
+        ended = threading.Event()
+        follower = threading.Thread(target=self._follow, args=(ended, total), daemon=True)
+        follower.start()
+        try:
+            wait_for(pipeline)
+        except BaseException:
+            abandoned.add(workspace.run)
+            self._stop_workers()
+            raise
+        finally:
+            ended.set()
+            follower.join()
+        return True
+
+    def _stop_workers(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+    def _follow(self, ended: threading.Event, total: int | None) -> None:
+        counts, rest = collections.Counter[str](), ""
+        with open(self.progress_file) as file:
+            while True:
+                finished = ended.wait(_POLL_SECONDS)
+                *lines, rest = (rest + file.read()).split("\n")
+                for stage, count in map(str.split, lines):
+                    counts[stage] += int(count)
+                self.watcher.progress(counts, total)
+                if finished:
+                    return
+
+    def transform_folder(self, workspace: Workspace) -> str:
+        return f"{self._folder}/transform"
+
+    def clean_up(self, workspace: Workspace) -> None:
+        if storage.is_remote(workspace.output):  # There is no lock there, so other scratch may be in use.
+            storage.remove_tree(workspace.scratch)
+            return
+        staging.clear(workspace.output, "scratch")
+        staging.remove_if_unused(workspace.output)

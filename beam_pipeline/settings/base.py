@@ -1,0 +1,137 @@
+"""What all jobs share."""
+
+import dataclasses
+import importlib.metadata
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+from beam_pipeline.settings.options import (
+    DATA,
+    GRAPH,
+    RUN,
+    STORAGE,
+    UserFunction,
+    convert,
+    default_of,
+    flag,
+    function_name,
+    option,
+)
+from beam_pipeline.settings.splits import check_split_name, parse_input
+from tpuprep.errors import UsageError, suggest
+from tpuprep.manifest import TRAIN
+
+READER_ENTRY_POINTS = "tpuprep.readers"
+_FUNCTION = "FILE.py:NAME"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What all jobs share. A value may be given in its type, or as the text that its flag takes."""
+
+    job: ClassVar[str]
+    formats: ClassVar[tuple[str, ...]]
+
+    input: Sequence[str] = option(
+        (),
+        DATA,
+        "A corpus, local or on gs://; repeatable. The split is train unless named",
+        metavar="[SPLIT=]PATH",
+        repeated=True,
+        path=True,
+    )
+    output: str = option("", RUN, "The dataset's folder, local or on gs://", metavar="DIR", path=True)
+    format: str | None = option(None, DATA, "The corpus layout, where it is not detected", metavar="NAME")
+    splits: Sequence[str] = option((), DATA, "Take only these of the corpus's own splits", metavar="A,B")
+    holdout: dict[str, float] = option(
+        {},
+        DATA,
+        "Carve splits out of train, by speaker or source sentence",
+        metavar="NAME=SHARE,...",
+        least=1e-9,
+        most=1,
+    )
+    seed: int = option(0, DATA, "Fixes the order, the holdout and any sampling", least=0, most=2**32 - 1)
+    num_shards: int | None = option(None, DATA, "Files for each split; by default from its size", least=1, most=99_999)
+    compression: str = option("none", STORAGE, "Compression of the shards", choices=("none", "gzip"))
+    max_reject_rate: float = option(
+        0.05, RUN, "Fail when a split loses more than this share; filters that you set do not count", least=0, most=1
+    )
+    filter_eval: bool = option(False, DATA, "Apply length and quality filters to evaluation splits too")
+    reuse_transform: str | None = option(
+        None, DATA, "Apply this earlier dataset's graph and settings", metavar="DIR", path=True
+    )
+    row_fn: UserFunction | None = option(
+        None, DATA, "Your function from a row to a row, or to None to drop it; before the checks", metavar=_FUNCTION
+    )
+    input_fn: UserFunction | None = option(
+        None, GRAPH, "Your TensorFlow function that changes the raw inputs, inside the graph", metavar=_FUNCTION
+    )
+    preprocessing_fn: UserFunction | None = option(
+        None, GRAPH, "Your tf.Transform function from the inputs and outputs to more features", metavar=_FUNCTION
+    )
+    local_workers: int | None = option(None, RUN, "Workers of a local run; by default one for each core", least=1)
+    overwrite: bool = option(False, RUN, "Replace the dataset in --output once the new one is ready")
+    wait: bool = option(True, RUN, "Follow the last Dataflow job to its end")
+
+    def __new__(cls, **values: Any) -> Self:
+        """Notes which settings were named. `dataclasses.replace` names them all, which tells nothing."""
+        settings = super().__new__(cls)
+        named = [name for name, value in values.items() if value is not None]
+        vars(settings)["_named"] = frozenset(named if len(values) < len(dataclasses.fields(cls)) else ())
+        return settings
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if (value := getattr(self, field.name)) is not field.default:
+                object.__setattr__(self, field.name, convert(field, value))
+        self.check()
+
+    def given(self, name: str) -> bool:
+        """Whether the user set this, if only to its default."""
+        return name in vars(self)["_named"] or getattr(self, name) != default_of(self.__dataclass_fields__[name])
+
+    def changed(self, **changes: Any) -> Self:
+        """`dataclasses.replace`, without forgetting which settings were given."""
+        settings = dataclasses.replace(self, **changes)
+        vars(settings)["_named"] = vars(self)["_named"]
+        return settings
+
+    def check(self) -> None:
+        """Refuses values that do not go together."""
+        if self.format and self.format not in self.formats:
+            known = [*self.formats, *sorted(importlib.metadata.entry_points(group=READER_ENTRY_POINTS).names)]
+            if self.format not in known:
+                hint = f"{suggest(self.format, known)} Give one of: {', '.join(known)}."
+                raise UsageError(f"{self.job} has no --format {self.format!r}.{hint}")
+        for text in self.input:
+            parse_input(text)
+        for name in self.holdout:
+            check_split_name(name, "--holdout")
+        if TRAIN in self.holdout or sum(self.holdout.values()) >= 1:
+            raise UsageError("--holdout carves other splits out of train, so its shares must add up to less than 1.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `dataset.json` records, and `--config` takes back: all that the dataset depends on."""
+        fields = [field for field in dataclasses.fields(self) if field.metadata["option"].scope != RUN]
+        values = {field.name: getattr(self, field.name) for field in fields}
+        values |= {name: function_name(value) for name, value in values.items() if callable(value)}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+    def input_paths(self) -> list[str]:
+        """Every file and folder that is read as a corpus."""
+        return [parse_input(text)[1] for text in self.input]
+
+    def _refuse_together(self, first: str, second: str, why: str) -> None:
+        if getattr(self, first) and getattr(self, second):
+            raise UsageError(f"{flag(first)} and {flag(second)} do not go together: {why}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OneHotSettings(Settings):
+    one_hot: str | None = option(
+        None,
+        GRAPH,
+        "Where one-hot targets are made; labels are stored, sequences are not",
+        choices=("stored", "on-load"),
+    )

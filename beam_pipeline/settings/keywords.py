@@ -1,0 +1,44 @@
+"""The settings of `tpuprep keywords`."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from beam_pipeline.settings.audio import ClipSettings
+from beam_pipeline.settings.base import OneHotSettings
+from beam_pipeline.settings.options import COLUMN, GRAPH, READING, STORAGE, option
+from beam_pipeline.settings.tables import TABLES
+from tpuprep.errors import UsageError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class KeywordsSettings(OneHotSettings, ClipSettings):
+    """Labelled clips to a spectrogram, a label and its one-hot form."""
+
+    job = "keywords"
+    formats = ("speech-commands", "huggingface", "folders", *TABLES)
+
+    label_column: str | None = option(None, READING, f"A table's labels: {COLUMN}", metavar="COLUMN")
+    label_pattern: str | None = option(
+        None,
+        READING,
+        "Finds the label in a file's name (in its path, if the pattern has a /): the group named label, "
+        "else the first. A group named speaker keeps speakers apart in --holdout",
+        metavar="REGEX",
+    )
+    long_clips: str = option("trim", STORAGE, "What to do with a longer clip", choices=("trim", "window", "reject"))
+    classes: Sequence[str] = option((), GRAPH, "Keep these labels, in this order", metavar="A,B")
+    unknown: bool = option(False, GRAPH, "Put all other labels into the class _unknown_")
+    silence: bool = option(False, GRAPH, "Add the class _silence_, from windows of _background_noise_")
+
+    def check(self) -> None:
+        super().check()
+        if self.unknown and not (self.classes or self.reuse_transform):
+            raise UsageError("--unknown is for the labels that --classes leaves out. Give --classes too.")
+        self._refuse_together("label_column", "label_pattern", "a label comes from one or the other")
+        if len(set(self.classes)) < len(self.classes):
+            raise UsageError("--classes names a label twice. Give each once.")
+        try:
+            re.compile(self.label_pattern or "")
+        except re.error as error:
+            raise UsageError(f"--label-pattern is no regular expression: {error}. Try '^([^_]+)_'.") from None

@@ -1,0 +1,40 @@
+"""The settings of `tpuprep translation`."""
+
+import dataclasses
+
+from beam_pipeline.settings.options import DATA, GRAPH, STORAGE, option
+from beam_pipeline.settings.tables import TABLES, PairSettings
+from beam_pipeline.settings.text import TOKENIZERS, TextSettings
+from tpuprep.errors import UsageError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TranslationSettings(TextSettings, PairSettings):
+    """Parallel text to ids, masks, decoder inputs and one-hot targets."""
+
+    job = "translation"
+    formats = ("sgm", "lines", *TABLES, "tmx")
+
+    source_tokenizer: str | None = option(None, GRAPH, "The tokeniser of the source alone", choices=TOKENIZERS)
+    source_vocab: str | None = option(None, GRAPH, "As --target-vocab, for the source", metavar="FILE", path=True)
+    shared_vocab: bool = option(False, GRAPH, "Build one vocabulary for both sides")
+    truncate: bool = option(False, STORAGE, "Cut over-long training pairs instead of rejecting them")
+    dedupe: bool = option(False, DATA, "Reject a training pair that repeats an earlier one")
+    drop_leaks: bool = option(False, DATA, "Reject a training pair whose source is in another split")
+    max_length_ratio: float | None = option(
+        None, DATA, "Reject a training pair with one side this many times the other, in characters", least=1
+    )
+    pack: bool = option(False, STORAGE, "Write several training pairs to a row")
+
+    def check(self) -> None:
+        super().check()
+        for name in ("buckets", "bucket_boundaries"):
+            self._refuse_together("pack", name, "packed rows are all full length")
+        self._refuse_together("pack", "preprocessing_fn", "a row holds several pairs, and one value of each feature")
+        if self.pack and set(self.kept_columns().values()) - {"text"}:
+            raise UsageError("A packed row holds several pairs, so --keep can store only text. Leave out --pack.")
+        for name in ("source_vocab", "target_vocab"):
+            self._refuse_together("shared_vocab", name, "to share an imported vocabulary, give it for both sides")
+        sides = {side or self.tokenizer or "word" for side in (self.source_tokenizer, self.target_tokenizer)}
+        if self.shared_vocab and len(sides) > 1:
+            raise UsageError("--shared-vocab needs the same tokeniser on both sides. Set it with --tokenizer.")

@@ -1,0 +1,98 @@
+"""What the stages are built from, and how a user's error finds its way back from a worker."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.files.storage import explained
+from beam_pipeline.rows.counts import Counts
+from tpuprep.errors import TpuprepError
+
+_MARKED = re.compile(r'tpuprep stopped: (\[(?:"(?:[^"\\]|\\.)*"(?:, )?)+\])')
+
+
+class Step(beam.DoFn):
+    """A `DoFn` whose work is in `run`, where Beam does not take its annotations for type hints.
+
+    A mistake of the user's leaves it as a `TpuprepError`.
+    """
+
+    run: Callable[..., Iterable[Any]]  # From an element and the side inputs to the outputs.
+
+    def process(self, element, *side_inputs):  # type: ignore[no-untyped-def]
+        try:
+            yield from self.run(element, *side_inputs)
+        except TpuprepError as error:
+            raise _marked(error) from None
+        except OSError as error:
+            if error.errno is None:
+                raise
+            raise _marked(TpuprepError(explained(error))) from error
+
+
+class WorkspaceStep(Step):
+    """A step that has files of its own."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+
+
+def _marked(error: TpuprepError) -> TpuprepError:
+    """Other runners pass an exception on only as the text of its traceback, which a note becomes part of."""
+    error.add_note(f"tpuprep stopped: {json.dumps([str(line) for line in error.args])}")
+    return error
+
+
+def error_in(failure: str) -> TpuprepError | None:
+    """The user's error in a runner's account of a failure, if that is what it was."""
+    match = _MARKED.search(failure)
+    return TpuprepError(*json.loads(match[1])) if match else None
+
+
+class Broadcast(beam.PTransform):
+    """A large value as one element, for a side input of many steps. Beam would otherwise compress a copy for each."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__()
+        self._value = value
+
+    def expand(self, start: Any) -> beam.PCollection:
+        return start | beam.Impulse() | beam.ParDo(_Emit(self._value))
+
+
+class _Emit(Step):
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def run(self, _: bytes) -> Iterator[Any]:
+        yield self._value
+
+
+class Spread(beam.PTransform):
+    """The values of (key, value) pairs, shared out among the workers."""
+
+    def expand(self, keyed: beam.PCollection) -> beam.PCollection:
+        return keyed | beam.GroupByKey() | beam.Values() | beam.FlatMap()
+
+
+class SumCounts(beam.CombineFn):
+    """Adds up counts of one kind."""
+
+    def __init__(self, kind: type[Counts]) -> None:
+        self._kind = kind
+
+    def create_accumulator(self) -> Any:
+        return self._kind()
+
+    def add_input(self, total: Any, counts: Any) -> Any:
+        return total.merge(counts)
+
+    def merge_accumulators(self, totals: Any) -> Any:
+        return self._kind.total(totals)
+
+    def extract_output(self, total: Any) -> Any:
+        return total
