@@ -29,6 +29,7 @@ setup(
         "tensorflow-transform==1.21.0",
         "tfx-bsl==1.21.0",
         "av>=18",
+        "cloudpickle>=3",
         "google-crc32c>=1.7",
         "jinja2>=3.1",
         "ml-dtypes<0.7",  # TensorFlow's own need. Importing 0.7 takes over a hundred times as long as 0.6.

@@ -124,11 +124,11 @@ class Dataflow(_Server):
             folder.mkdir(parents=True)
             environment = job["request"]["environment"]
             storage.copy(environment["sdkPipelineOptions"]["options"]["pipelineUrl"], f"{folder}/pipeline.pb")
-            (wheel,) = (
-                package for package in environment["workerPools"][0]["packages"] if package["name"].endswith(".whl")
-            )
-            storage.copy(wheel["location"].replace("storage.googleapis.com/", "gs://"), f"{folder}/{wheel['name']}")
-            install = ["-m", "pip", "install", "--no-deps", "--no-index", "--target", "site", wheel["name"]]
+            wheels = [own for own in environment["workerPools"][0]["packages"] if own["name"].endswith(".whl")]
+            for wheel in wheels:
+                storage.copy(wheel["location"].replace("storage.googleapis.com/", "gs://"), f"{folder}/{wheel['name']}")
+            install = ["-m", "pip", "install", "--no-deps", "--no-index", "--target", "site"]
+            install += [wheel["name"] for wheel in wheels]
             subprocess.run([sys.executable, *install], cwd=folder, check=True, capture_output=True)
             # -S leaves out the .pth file of the editable install.
             env = clean_environment(PYTHONPATH=f"{folder}/site:{sysconfig.get_path('purelib')}")

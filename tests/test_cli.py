@@ -71,6 +71,7 @@ def test_beams_options_are_all_known_and_none_is_ours():
         kind._add_argparse_args(parser := _BeamArgumentParser(add_help=False))
         for action in parser._actions:
             assert all(known[name] == (action.nargs != 0) for name in action.option_strings), action.option_strings
+    assert len(classes) > 10 and (known["--runner"], known["--streaming"]) == (True, False)
     ours = {flag(field.name) for kind in JOBS.values() for field in dataclasses.fields(kind)} | set(
         arguments.COMMAND_FLAGS
     )
@@ -86,7 +87,7 @@ sys.argv = ["tpuprep", "asr", "--output", "out", *{list(map(str, samples.argumen
 from launch.cli import entry
 entry()
 """
-    lines = python("-c", script, cwd=tmp_path, env={"TF_CPP_MIN_LOG_LEVEL": "0"}).splitlines()
+    lines = python("-c", script, cwd=tmp_path, env={"TF_CPP_MIN_LOG_LEVEL": "0", "TMPDIR": str(tmp_path)}).splitlines()
     ours = (
         str(tmp_path),
         "  ",
@@ -100,6 +101,7 @@ entry()
         "Warning: ",
         "The dataset",
     )
+    assert lines[-1].startswith("The dataset is in") and not list(tmp_path.glob("*.log"))
     assert len(lines) < 16 and all(line.startswith(ours) for line in lines), lines
 
 
@@ -108,9 +110,11 @@ def test_progress_gives_a_rate_and_the_time_left():
     assert progress_line("written", counts, 2000, 2) == "written 750 of 2,000, 250/s, 0:00:05 left; rejected: 3 corrupt"
 
 
-@pytest.mark.parametrize("size", [0.52e9, 1.03e9, 7e9, 3e12])
-def test_large_splits_get_shards_of_64_to_256_mb(size):
-    assert 64e6 <= size / shard_count(size) <= 256e6
+@pytest.mark.parametrize(
+    ("size", "count"), [(1, 1), (5e6, 2), (15e6, 4), (16e6, 8), (1.024e9, 8), (1.03e9, 16), (7e9, 56), (3e12, 23_440)]
+)
+def test_shards_come_in_eights_of_up_to_128_mb(size, count):
+    assert shard_count(size) == count
 
 
 def settings_from(tmp_path, content, *flags, job="keywords"):
@@ -261,9 +265,7 @@ def test_corpus_text_stays_text_in_the_report_and_the_terminal(tmp_path):
     assert "\x1b" not in message + data.printed + shown and "\\x1b[2J[bold]" in shown
     page = Page(data.path / "report.html")
     assert (
-        hostile in page.text
-        and "script" not in page.tags
-        and all(link.startswith("data:image/png") for link in page.links)
+        hostile in page.text and "script" not in page.tags and {link[:14] for link in page.links} == {"data:image/png"}
     )
     assert (
         page.text.index("of frames are padding: try --buckets 8") < page.text.index("Splits")

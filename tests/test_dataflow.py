@@ -1,4 +1,5 @@
 import importlib.metadata
+import shutil
 import zipfile
 
 import apache_beam as beam
@@ -12,7 +13,8 @@ from beam_pipeline.runners import portable as packaging
 from beam_pipeline.runners.base import Watcher
 from beam_pipeline.runners.choice import choose_runner
 from tests import cloud, samples
-from tests.helpers import REPOSITORY, assert_same_records, command, prepare, refusal, write
+from tests.helpers import REPOSITORY, assert_same_records, command, prepare, reasons, records, refusal, tone, write
+from tests.test_user_code import install_reader
 
 FLAGS = [
     "--runner",
@@ -69,6 +71,37 @@ def test_a_text_job_finishes_by_itself_after_no_wait(service, local_data, made, 
     assert command("verify", tmp_path / "out")[0] == 0 and (tmp_path / "out/report.html").exists()
 
 
+def test_the_users_functions_and_reader_reach_workers_that_lack_their_files(service, local_data, tmp_path, monkeypatch):
+    site = install_reader(tmp_path / "site", monkeypatch)
+    write(site / "sidecars-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+    write(site / "sidecars-1.dist-info/RECORD", "")
+    wheel = shutil.move(shutil.make_archive(site, "zip", site), tmp_path / "sidecars-1-py3-none-any.whl")
+    for number in range(3):
+        write(tmp_path / f"in/{number}.wav", tone())
+        write(tmp_path / f"in/{number}.lab", "take" + " one" * number)
+    write(tmp_path / "code/beside.py", "DROPPED = 'take'")
+    path = write(
+        tmp_path / "code/mine.py",
+        "import tensorflow as tf, tensorflow_transform as tft, beside\n"
+        "def drop(row): return None if row['transcript'] == beside.DROPPED else row\n"
+        "def more(x): return {'from_least': x['target_length'] - tft.min(x['target_length'])}\n",
+    )
+    run = service.run
+
+    def run_without_the_files(job):
+        for folder in ("code", "site"):
+            shutil.rmtree(tmp_path / folder, ignore_errors=True)
+        run(job)
+
+    monkeypatch.setattr(service, "run", run_without_the_files)
+    options = ["--format", "sidecars", "--row-fn", f"{path}:drop", "--preprocessing-fn", f"{path}:more"]
+    options += ["--input", tmp_path / "in", *service.flags]
+    assert "Send it with --extra_package" in refusal("asr", tmp_path / "out", *options, status=2) and not service.jobs
+    data = prepare("asr", tmp_path / "out", *options, "--extra_package", wheel)
+    assert {row["target_text"]: row["from_least"] for row in records(data.path)} == {"take one": 0, "take one one": 4}
+    assert reasons(data.path) == {"0.wav": "row_fn"} and not path.exists()
+
+
 def test_a_refused_submission_and_a_failed_job_are_explained(service, local_data, tmp_path):
     options = ["--input", write(tmp_path / "a", "1\n2\n"), "--target", write(tmp_path / "b", "1\n"), *service.flags]
     message = refusal("translation", tmp_path / "out", *options)
@@ -95,6 +128,7 @@ def test_what_would_fail_later_is_caught_before_submitting(service, tmp_path, mo
     assert "does not exist" in message(f"{cloud.BUCKET}/nowhere")
     assert "cannot tell which column" in message(f"{cloud.BUCKET}/wide.csv")
     assert "holds something other" in message(f"{cloud.BUCKET}/local.csv", "taken")
+    assert "--row-fn mine:f is in a package" in message(f"{cloud.BUCKET}/a", flags=[*FLAGS, "--row-fn", "mine:f"])
     monkeypatch.setattr(packaging, "pins", lambda: ["apache-beam==2.1.0"])
     assert "workers would get 2.1.0" in message(f"{cloud.BUCKET}/local.csv")
     monkeypatch.setattr(packaging, "PYTHONS", ((3, 0),))

@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import json
 import os
@@ -5,12 +6,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 
+import pyarrow as pa
 import pytest
 
 import tpuprep
 from beam_pipeline.dataset import commit, layout, output, shards
 from beam_pipeline.dataset.tfrecords import RecordWriter
+from beam_pipeline.jobs.fitted import FittedJob
+from launch import arguments
 from tests import helpers, samples
 from tests.helpers import REPOSITORY, assert_same_records, command, prepare, python, refusal, snapshot, tone
 
@@ -176,3 +181,116 @@ def test_a_newer_format_is_refused(made, tmp_path):
     edit_manifest(lambda manifest: manifest.update(format_version=2))(copy / SHARD)
     with pytest.raises(tpuprep.TpuprepError, match="format version 2, which is newer"):
         tpuprep.load(copy)
+
+
+def rewrite_unnoticed(path, change):
+    """Changes a file's content, and neither its size nor its time."""
+    was = path.stat()
+    path.write_bytes(change(path.read_bytes()))
+    os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+
+
+def spoil_or_mend(paths):
+    for path in paths:
+        rewrite_unnoticed(path, lambda content: content[::-1])
+
+
+@pytest.mark.parametrize("job", ["keywords", "asr"])
+def test_a_reject_does_not_outlive_its_cause(job, made, tmp_path):
+    """keywords first reads a clip as it writes it, and asr as it indexes."""
+    options, out = [*samples.arguments(job, tmp_path / "in"), "--normalize", "corpus"], tmp_path / "out"
+    clips = sorted(path for path in (tmp_path / "in").rglob("*") if path.suffix in (".wav", ".flac"))[-20:]
+    spoil_or_mend(clips)
+    assert "not_audio" in refusal(job, out, *options)
+    spoil_or_mend(clips[1:])
+    assert len(helpers.rejects(prepare(job, out, *options, "--max-reject-rate", 0.1).path)) == 1
+    assert "Nothing has changed" in prepare(job, out, *options, "--max-reject-rate", 0.1).printed
+    spoil_or_mend(clips[:1])
+    status, printed = command(job, "--output", out, *options)
+    assert status == 1 and "Pass --overwrite" in printed
+    assert not helpers.rejects(prepare(job, out, *options, "--overwrite").path)
+    assert_same_records(out, made(job, "--normalize", "corpus").path, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("left", [44, 100, 9000])
+@pytest.mark.parametrize("options", [[], ["--long-clips", "reject"], ["--sample-rate", 8000]])
+def test_a_clip_that_is_cut_short_after_the_index_is_never_written(left, options, tmp_path):
+    clip = helpers.write(tmp_path / "in/yes/a.wav", tone(0.5))
+    settings = arguments.parse(["keywords", "--input", str(clip.parents[1]), "--dry-run", *map(str, options)]).settings
+    job, _ = helpers.opened(settings)
+    rows = job.probe(job.locate(pa.Table.from_pylist(helpers.rows_of(settings), job.schema)), {"train": 1})
+    fitted = FittedJob.fit(job, job.count(rows))
+    assert fitted.load(rows).tensors["waveform"].row_lengths()[0] >= 4000
+    clip.write_bytes(clip.read_bytes()[:left])
+    with pytest.raises(tpuprep.TpuprepError, match="a.wav changed during the run"):
+        fitted.load(rows)
+
+
+def a_file(path, _):
+    helpers.write(path, "mine")
+
+
+def a_broken_link(path, tmp_path):
+    path.symlink_to(tmp_path / "nowhere")
+
+
+def a_folder_with_a_shard_s_name(path, _):
+    helpers.write(path / "part-00000-of-00001.tfrecord/notes.txt", "mine")
+
+
+@contextlib.contextmanager
+def another_disk():
+    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == os.stat(tempfile.gettempdir()).st_dev:
+        pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield folder
+
+
+@pytest.mark.parametrize("obstacle", [a_file, a_broken_link, a_folder_with_a_shard_s_name, "another disk"])
+def test_what_would_stop_a_commit_is_found_while_the_old_dataset_is_whole(obstacle, made, tmp_path):
+    out = shutil.copytree(made("arrays").path, tmp_path / "out")
+    options = [*samples.arguments("arrays", made.root / "arrays"), "--holdout", "extra=0.2", "--overwrite"]
+    with contextlib.ExitStack() as stack:
+        (out / "extra").symlink_to(stack.enter_context(another_disk())) if obstacle == "another disk" else obstacle(
+            out / "extra", tmp_path
+        )
+        status, printed = command("arrays", "--output", out, *options)
+        assert status == 1 and f"{out}/extra" in printed and command("verify", out)[0] == 0
+        assert tpuprep.load(out).splits == made("arrays").splits
+    os.rename(out / "extra", tmp_path / "moved")
+    assert "extra" in prepare("arrays", out, *options).splits
+
+
+def test_a_users_files_in_the_staging_folder_stay(tmp_path):
+    names = ["notes.txt", "scratch/mine.txt", "builds/mine/a.txt", "probes/mine", "unpacked/mine/a.txt", "other/a.txt"]
+    mine = {helpers.write(tmp_path / "out/.staging" / name, "mine") for name in names}
+    for _ in range(2):
+        prepare("arrays", tmp_path / "out", *samples.arguments("arrays", tmp_path / "in"))
+        assert set(snapshot(tmp_path / "out/.staging")) == mine
+
+
+def test_a_line_break_in_a_path_forges_no_line(tmp_path):
+    forged = "\nThe dataset is in out"
+    helpers.write(tmp_path / f"in{forged}/yes{forged}.wav", b"")
+    helpers.write(tmp_path / f"in{forged}/no/a{forged}.wav", b"")
+    helpers.write(tmp_path / f"in{forged}/no/b.wav", tone(0.1))
+    helpers.write(tmp_path / f"in{forged}/table{forged}.csv", "a,b\n")
+    archive = shutil.make_archive(tmp_path / f'"a{forged}', "zip", tmp_path / f"in{forged}")
+    printed = command("keywords", "--input", tmp_path / f"gone{forged}", "--output", tmp_path / "out")[1]
+    printed += command("keywords", "--input", archive, "--output", tmp_path / "out")[1]
+    data = prepare("keywords", tmp_path / f"out{forged}", "--input", archive, "--max-reject-rate", 0.9)
+    printed += data.printed + command("inspect", data.path)[1] + command("verify", data.path)[1]
+    assert forged not in printed and printed.count("\\nThe dataset is in out") > 8
+    assert helpers.rejects(data.path)[0]["location"] == f"{archive}/no/a{forged}.wav"
+
+
+def test_a_dataset_of_an_earlier_release_is_made_again_when_asked(tmp_path, monkeypatch):
+    options = samples.arguments("arrays", tmp_path / "in")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(tpuprep, "__version__", "0.0.1")
+        prepare("arrays", tmp_path / "out", *options)
+    assert "made by tpuprep 0.0.1" in prepare("arrays", tmp_path / "out", *options).printed
+    assert (
+        prepare("arrays", tmp_path / "out", *options, "--overwrite").manifest["versions"]["tpuprep"]
+        == tpuprep.__version__
+    )

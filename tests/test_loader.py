@@ -224,3 +224,21 @@ def test_a_shard_that_has_lost_records_is_an_error_and_not_padding(made, tmp_pat
     (tmp_path / "copy" / data.manifest["splits"]["test"]["shards"][0]["path"]).write_bytes(b"")
     with pytest.raises(tf.errors.OpError, match="expected to contain 10"):
         list(data.dataset("test", 4))
+
+
+@pytest.mark.parametrize("left", [[0, 5], [3, 5], [0, 0]], ids=["emptied", "shortened", "all empty"])
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_training_fails_on_a_shard_that_has_lost_records(left, hosts, tmp_path):
+    data = numbered(tmp_path / "data", [[5, 5]])
+    for number, count in enumerate(left):
+        content = (path := tmp_path / f"data/{number}").read_bytes()
+        path.write_bytes(content[: len(content) // 5 * count])
+    with pytest.raises(tf.errors.OpError, match="expected to contain 5"):
+        take(data.dataset("train", 2, host_count=hosts), 20)
+
+
+def test_references_never_come_back_short(made, tmp_path):
+    data = tpuprep.load(shutil.copytree(made("keywords").path, tmp_path / "copy"))
+    (tmp_path / "copy" / data.manifest["splits"]["train"]["shards"][0]["path"]).write_bytes(b"")
+    with pytest.raises(tpuprep.TpuprepError, match="has lost records"):
+        data.references("train")

@@ -50,14 +50,21 @@ def test_masks_keep_within_the_policy(name, length, bins, seed):
         assert bands.sum() <= policy.frequency_masks * (policy.frequency_width * bins // 80) < bins
 
 
-def test_the_published_policies():
-    rows = {name: dataclasses.astuple(Policy.named(name))[:6] for name in ("LB", "LD", "SM", "SS")}
-    assert rows == {
-        "LB": (80, 27, 1, 100, 1, 1),
-        "LD": (80, 27, 2, 100, 1, 2),
-        "SM": (40, 15, 2, 70, 0.2, 2),
-        "SS": (40, 27, 2, 70, 0.2, 2),
-    }
+@pytest.mark.parametrize("length", [200, 600])
+@pytest.mark.parametrize(
+    ("name", "warp", "frequency_width", "time_width", "time_share", "masks"),
+    # Table 1 of Park et al., 2019.
+    [("LB", 80, 27, 100, 1, 1), ("LD", 80, 27, 100, 1, 2), ("SM", 40, 15, 70, 0.2, 2), ("SS", 40, 27, 70, 0.2, 2)],
+)
+def test_the_published_policies_reach_their_bounds(name, warp, frequency_width, time_width, time_share, masks, length):
+    policy = dataclasses.replace(Policy.named(name), fill="zero")
+    ramp = np.tile(np.arange(1, length + 1, dtype=np.float32)[None, :, None], (600, 1, 80))
+    result = tpuprep.spec_augment(ramp, length, policy, (1, 2)).numpy()
+    frames, bands = (result == 0).all(2), (result == 0).all(1)
+    assert max(map(runs, frames)) == max(map(runs, bands)) == masks
+    for masked, width in ((frames, min(time_width, time_share * length)), (bands, frequency_width)):
+        assert 0.9 * masks * width <= masked.sum(1).max() <= masks * width
+    assert 0.9 * warp <= np.abs(result - ramp)[result != 0].max() <= warp + 0.01
 
 
 def test_widths_are_even_from_zero_to_the_bound_and_are_filled_with_the_real_mean():

@@ -1,5 +1,6 @@
 import io
 import itertools
+import random
 import unicodedata
 
 import pytest
@@ -107,7 +108,7 @@ def test_text_never_spells_a_special_id(kind):
 
 
 def test_a_size_below_the_alphabet_names_the_size_that_works():
-    with pytest.raises(TpuprepError, match="--vocab-size 10 cannot hold.*at least"):
+    with pytest.raises(TpuprepError, match="--vocab-size 10 cannot hold.*--vocab-size 31"):
         trained.train(Tokenizer("sentencepiece"), ["abcdefghijklmnopqrstuvwxyz"], 10, "unigram")
 
 
@@ -142,3 +143,72 @@ def test_characters_and_their_repeats_are_counted_within_each_text(sentences):
     lengths, repeats = count_tokens(texts, Tokenizer("char"))
     assert lengths.numpy().tolist() == [len(sentence) for sentence in wanted]
     assert repeats.numpy().tolist() == [sum(a == b for a, b in itertools.pairwise(sentence)) for sentence in wanted]
+
+
+SCRIPTS = {
+    "Thai": "กขคงจฉชญดตถทนบปผพฟมยรลวสหอะัาำิีึืุูเแโใไ่้๊๋็์",
+    "Devanagari": "अआइईउकखगचजटडतथदधनपबभमयरलवशसहािीुूेैोौ्ं़।",
+    "Tamil": "அஆஇகஙசஞடணதநபமயரலவழளறனாிீுூெேைொோ்",
+    "Khmer": "កខគងចជញដតទនបពមយរលវសហាិីុូេែោះ្។",
+    "Myanmar": "ကခဂငစညတထဒနပဖဗမယရလဝသဟအါာိီုူေဲံ့း်ျြ",
+    "Arabic": "ابتثجحخدذرزسشصضعغفقكلمنهويةىَُِّْ،؟",
+    "Hebrew": "אבגדהוזחטיכךלמםנןסעפצקרשתְִֵַָּ",
+    "Greek": "αβγδεζηθικλμνξοπρςστυφχψωάέήίόΑΒΓΔΩ",
+    "Cyrillic": "абвгдеёжзийклмнопрстуфхцчшыьэюяЁЙЖЯ",
+    "Hangul": "가나다라마바사아자차한국어입니까요",
+    "Japanese": "あいうかがきぎパピカタナー日本語漢字、。",
+    "Amharic": "ሀለሐመሠረሰቀበተነአከወዘየደገጠፈ።",
+    "Georgian": "აბგდევზთიკლმნოპრსტუ",
+    "Vietnamese": "aăâeêoôơuưđạảấầệỏờữỹĐẤ",
+    "Emoji": "😀👍🏽❤\ufe0f\u200d🇫🇷𝒜𠀀",
+}
+
+
+def sentences_in(script):
+    """Words of up to 130 letters, so that some lie on each side of BERT's limit in bytes and in characters."""
+    draw = random.Random(script)
+    lengths = [1, 2, 3, 5, 8, 33, 34, 41, 99, 100, 101, 130]
+    words = ["".join(draw.choices(SCRIPTS[script], k=length)) for length in lengths * 8]
+    plain = [letter for letter in SCRIPTS[script] if letter.isalpha()] or SCRIPTS[script]
+    return [" ".join(draw.sample(words, 4)) for _ in range(60)] + [draw.choice(plain) * length for length in lengths]
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.parametrize("cased", [True, False])
+def test_a_bert_vocabulary_gives_the_ids_of_hugging_face_in_every_script(script, cased, tmp_path):
+    letters = sorted({letter if cased else letter.lower() for letter in SCRIPTS[script]})
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "A" if cased else "z", *letters, *(f"##{own}" for own in letters)]
+    path = write(tmp_path / "vocab.txt", "\n".join(tokens))
+    # A vocabulary that has marks in its tokens was made without stripping them.
+    marked = any(unicodedata.category(own) == "Mn" for own in unicodedata.normalize("NFD", "".join(letters)))
+    reference = tokenizers.BertWordPieceTokenizer(str(path), lowercase=not cased, strip_accents=not (cased or marked))
+    wanted = [row.ids for row in reference.encode_batch(sentences_in(script), add_special_tokens=False)]
+    assert ids_of(imported(path), sentences_in(script)) == wanted
+
+
+@pytest.mark.parametrize("model", ["google-bert/bert-base-uncased", "google-bert/bert-base-multilingual-cased"])
+def test_the_published_berts_in_every_script(model, hub):
+    sentences = [sentence for script in SCRIPTS for sentence in sentences_in(script)]
+    reference = tokenizers.Tokenizer.from_file(str(hub(model, "tokenizer.json")))
+    wanted = [row.ids for row in reference.encode_batch(sentences, add_special_tokens=False)]
+    assert ids_of(imported(hub(model, "vocab.txt")), sentences) == wanted
+
+
+@pytest.mark.parametrize("kind", ["sentencepiece", "wordpiece"])
+def test_trained_vocabularies_decode_every_script_whole(kind):
+    sentences = [normalised(sentence) for script in SCRIPTS for sentence in sentences_in(script)]
+    tokenizer = trained.train(Tokenizer(kind), sentences, 3000, "bpe")
+    assert [decoded(tokenizer, row) for row in ids_of(tokenizer, sentences)] == sentences
+
+
+@pytest.mark.parametrize("space", [" ", "|", "<space>", "<SPACE>", "\u2581"])
+def test_the_space_has_the_id_of_the_token_that_spells_it(space, tmp_path):
+    tokenizer = imported(write(tmp_path / "tokens.txt", "\n".join(["<blank>", "<unk>", "a", space, "é", "<sos/eos>"])))
+    assert ids_of(tokenizer, ["a  é z"]) == [[2, 3, 4, 3, 1]] and decoded(tokenizer, [2, 3, 4]) == "a é"
+    assert (tokenizer.kind, tokenizer.start_id, tokenizer.end_id) == ("char", 5, 5)
+
+
+def test_a_bar_is_only_a_bar_beside_a_space_and_pieces_need_their_model(tmp_path):
+    assert ids_of(imported(write(tmp_path / "t.txt", "<unk>\n|\n \na\n")), ["a |"]) == [[3, 2, 1]]
+    with pytest.raises(TpuprepError, match="the .model file"):
+        imported(write(tmp_path / "t.txt", "<unk>\n\u2581the\n\u2581a\ning\n"))

@@ -1,5 +1,6 @@
 """The examples, each in a fresh process. `pytest -s` prints the results that docs/training.md gives."""
 
+import itertools
 import re
 
 import pytest
@@ -40,7 +41,8 @@ def test_translation_learns_tatoeba_from_bert_ids(corpora, hub, tmp_path):
         200,
     )
     losses = figures(printed, "validation loss")
-    assert losses == sorted(losses, reverse=True) and "I am happy. -> Je " in printed
+    assert len(losses) > 1 and all(later < earlier for earlier, later in itertools.pairwise(losses))
+    assert "I am happy. -> Je " in printed
 
 
 @pytest.mark.parametrize(

@@ -151,3 +151,28 @@ def test_a_container_gets_a_worker_for_each_core_of_its_quota(files, wanted, tmp
     for name, content in files.items():
         helpers.write(tmp_path / name, content)
     assert machine.cores() == wanted
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=forks)])
+def test_a_crash_leaves_its_reason(workers, tmp_path):
+    """With one worker it is the command itself that dies."""
+    crash = """
+import os, time
+def row(example):
+    if os.getpid() != int(os.environ.setdefault("FIRST", "0")) or {alone}:
+        os.write(2, b"F0000 Check failed: the reason\\n")
+        os.abort()
+    time.sleep(0.05)
+    return example
+os.environ.setdefault("FIRST", str(os.getpid() if os.getppid() == {parent} else 0))
+"""
+    path = helpers.write(tmp_path / "crash.py", crash.format(alone=workers == 1, parent=os.getpid()))
+    words = [*samples.arguments("keywords", tmp_path / "in"), "--row-fn", f"{path}:row", "--local-workers", workers]
+    done = subprocess.run(
+        list(map(str, [sys.executable, "-m", "launch", "keywords", "--output", tmp_path / "out", *words])),
+        capture_output=True,
+        text=True,
+        env=helpers.clean_environment(TMPDIR=str(tmp_path)),
+    )
+    (log,) = tmp_path.glob("tpuprep-*.log")
+    assert done.returncode and str(log) in done.stderr and "Check failed: the reason" in log.read_text()

@@ -235,7 +235,7 @@ class PreparedData:
             try:
                 for records in once(shards, Host(), None, False, 1).batch(256):
                     values += tf.io.parse_example(records, spec)[name].numpy().tolist()
-            except (tf.errors.InvalidArgumentError, tf.errors.DataLossError, tf.errors.NotFoundError) as error:
+            except (tf.errors.FailedPreconditionError, tf.errors.DataLossError, tf.errors.NotFoundError) as error:
                 raise TpuprepError(
                     f"A shard of {split} in {self.directory} is damaged, or has lost records. "
                     "`tpuprep verify` names it."

@@ -111,11 +111,10 @@ class FittedJob:
             info.get("samples") or int(np.prod(info["shape"])) for e in loading for info in e.step.inputs().values()
         )
         size = min(max(_VALUES_ANALYSED_AT_ONCE // max(values, 1), 4), _ROWS_ANALYSED_AT_ONCE)
-        # Labels are numbered over every split. The batches that bring them have nothing else.
+        # Labels are numbered over every split. The batches that bring them have no audio.
         labels = [name for step in self.steps for name in step.analysed() if self.inputs[name]["kind"] == "label"]
         for first in range(0, len(rows), _ROWS_ANALYSED_AT_ONCE) if labels else ():
-            some = rows.slice(first, _ROWS_ANALYSED_AT_ONCE)
-            yield {name: _as_lists(some[self._plain_inputs[name]]) for name in labels}
+            yield self._plain_lists(rows.slice(first, _ROWS_ANALYSED_AT_ONCE))
         if self.analysed.issubset(labels):
             return
         train = rows.filter(equal(rows, "split", TRAIN))
@@ -124,8 +123,10 @@ class FittedJob:
                 encoder.prefetch(train.slice(first, size))
             loaded, tensors = _loaded(train.slice(first, size), loading)
             if len(usable := kept(loaded)):
-                columns = {name: _as_lists(self._column(usable, name)) for name in self._plain_inputs}
-                yield columns | {name: _clips_as_lists(clips) for name, clips in tensors.items()}
+                yield self._plain_lists(usable) | {name: _clips_as_lists(clips) for name, clips in tensors.items()}
+
+    def _plain_lists(self, rows: Rows) -> dict[str, pa.Array]:
+        return {name: _as_lists(self._column(rows, name)) for name in self._plain_inputs}
 
     # Writing.
 

@@ -8,11 +8,11 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 
 from beam_pipeline.jobs.inputs import corpus_paths
 from beam_pipeline.runners.base import Runner, Watcher
-from beam_pipeline.runners.dataflow import Dataflow
+from beam_pipeline.runners.dataflow import Dataflow, check_packages_are_sent
 from beam_pipeline.runners.local.runner import Local
 from beam_pipeline.runners.portable import Portable
 from beam_pipeline.settings import Settings
-from beam_pipeline.settings.options import refuse_beam_dry_run
+from beam_pipeline.settings.options import flag, function_name, refuse_beam_dry_run
 from tpuprep.errors import UsageError
 
 
@@ -37,6 +37,18 @@ def choose_runner(settings: Settings, beam_args: Sequence[str], watcher: Watcher
         return Local(list(beam_args), watcher, settings.local_workers, fork)
     if name != "dataflow":
         return Portable(list(beam_args), watcher)
-    # Imported vocabularies and the user's own code are read here and travel in the pipeline, so they may be local.
+    check_packages_are_sent(_code_in_packages(settings), list(beam_args))
+    # Imported vocabularies and the user's own files are read here and travel in the pipeline, so they may be local.
     paths = [*corpus_paths(settings), settings.output, *filter(None, [settings.reuse_transform])]
     return Dataflow(list(beam_args), watcher, settings.job, paths, settings.wait)
+
+
+def _code_in_packages(settings: Settings) -> list[str]:
+    """The flags that name code which workers import. A FILE.py, a script's function and an inner one travel whole."""
+    found = [f"--format {settings.format}"] if settings.format and settings.format not in settings.formats else []
+    for name in ("row_fn", "input_fn", "preprocessing_fn"):
+        if value := getattr(settings, name):
+            place, _, function = (function_name(value) if callable(value) else value).rpartition(":")
+            if not (place.endswith(".py") or place == "__main__" or "<" in function):
+                found.append(f"{flag(name)} {place}:{function}")
+    return found

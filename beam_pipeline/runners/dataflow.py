@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -16,6 +17,7 @@ from beam_pipeline.stages.base import error_in
 from tpuprep.errors import TpuprepError, UsageError
 
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.5, 30
+_WAYS_TO_INSTALL = ("extra_packages", "requirements_file", "setup_file", "sdk_container_image")
 
 
 def check_visible(paths: list[str]) -> None:
@@ -25,6 +27,16 @@ def check_visible(paths: list[str]) -> None:
                 f"{path} is on this machine, where Dataflow's workers cannot see it. "
                 "Give a gs:// path; `gcloud storage cp --recursive` copies a corpus there."
             )
+
+
+def check_packages_are_sent(needed_by: Sequence[str], beam_args: list[str]) -> None:
+    """`needed_by` are the flags that name code in a package of the user's, which workers have to install."""
+    given = PipelineOptions(beam_args).get_all_options()
+    if needed_by and not any(given[name] for name in _WAYS_TO_INSTALL):
+        raise UsageError(
+            f"{needed_by[0]} is in a package that Dataflow's workers do not have. "
+            "Send it with --extra_package ITS.whl or --requirements_file, or build it into --sdk_container_image."
+        )
 
 
 class Dataflow(Portable):

@@ -5,7 +5,7 @@ with beam.Pipeline(options=options) as pipeline:
 with beam.Pipeline(options=options) as pipeline:
     pipeline | WriteDataset(settings)
 
-Building a pipeline from these only reads. Nothing is written or removed until it runs.
+Until a pipeline of these runs, nothing is removed, and nothing is written but tf.Transform's temporary files.
 """
 
 import collections

@@ -170,13 +170,17 @@ class Texts(TrainedField):
                     f"{self.remedy_for_unknowns(side, counts)}. If that is meant, pass --max-unknown-rate 1."
                 )
 
-    def remedy_for_unknowns(self, side: Side, counts: TokenCounts) -> str:
+    def remedy_for_unknowns(self, side: Side, counts: TokenCounts, size: int = 0) -> str:
         if self.reused:
             return (
                 "write the text as the earlier dataset's was, which --row-fn can do, "
                 "or prepare it without --reuse-transform"
             )
-        return unknown.remedy(side.tokenizer, side.name, counts, learned=side.name not in self._fixed)
+        if side.name in self._fixed:
+            return unknown.remedy_for_imported(side.tokenizer, side.name, counts)
+        return unknown.remedy_for_learned(
+            side.tokenizer, side.name, size >= self.options.vocab_size, self.options.min_count
+        )
 
     def _buckets(self, counts: IndexCounts, longest: int) -> list[int]:
         if self.options.bucket_boundaries:
@@ -226,7 +230,8 @@ class TextsEncoder(Encoder):
                 )
             rates = {split: own.get("unknown_rate", {}).get(name, 0) for split, own in manifest["splits"].items()}
             if rates[worst := max(rates, key=rates.__getitem__)] > _MOST_UNKNOWN_WITHOUT_A_WARNING:
+                remedy = field.remedy_for_unknowns(side, written.tokens, manifest["vocabularies"][name]["size"])
                 yield (
                     f"{rates[worst]:.0%} of the {name} tokens in {worst} are unknown"
-                    f"{unknown.evidence(written.tokens, name)}: {field.remedy_for_unknowns(side, written.tokens)}."
+                    f"{unknown.evidence(written.tokens, name)}: {remedy}."
                 )

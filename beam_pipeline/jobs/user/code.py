@@ -9,6 +9,7 @@ import inspect
 import linecache
 import marshal
 import os
+import pickle
 import re
 import sys
 import sysconfig
@@ -19,6 +20,8 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import cloudpickle
 
 from beam_pipeline.settings.options import UserFunction, function_name
 from tpuprep.errors import TpuprepError, UsageError, suggest
@@ -38,7 +41,7 @@ class UserCode:
         option: The flag that named it.
         place: Its file on the launcher, or the module to import.
         sources: For a file, its text and that of the modules beside it which it imports, by their relative paths.
-        given: The function itself, where it came from Python.
+        pickled: The function itself, where it came from Python.
         digest: Changes when the code does.
     """
 
@@ -47,14 +50,21 @@ class UserCode:
     name: str
     digest: str
     sources: Mapping[str, bytes] = dataclasses.field(default_factory=dict, repr=False)
-    given: Callable[..., Any] | None = None
+    pickled: bytes | None = dataclasses.field(default=None, repr=False)
 
     @classmethod
     def load(cls, option: str, value: UserFunction) -> "UserCode":
         if callable(value):
             place, _, name = function_name(value).partition(":")
-            digest = _digest([_fingerprint(value), *_sources_near(inspect.getmodule(value)).values()])
-            return cls(option, place, name, digest, given=value)
+            place = inspect.getfile(value) if inspect.isfunction(value) else place
+            try:
+                pickled = cloudpickle.dumps(value)
+            except (TypeError, pickle.PicklingError) as error:
+                raise UsageError(
+                    f"{option}: {name} cannot be sent to workers ({error}). Open such things inside it."
+                ) from None
+            digest = _digest([pickled, _fingerprint(value), *_sources_near(inspect.getmodule(value)).values()])
+            return cls(option, place, name, digest, pickled=pickled)
         place, _, name = value.rpartition(":")
         if not (place and name.isidentifier()):
             raise UsageError(f"{option} takes FILE.py:NAME or package.module:NAME, and got {value!r}.")
@@ -74,10 +84,13 @@ class UserCode:
         _loaded[digest] = module
         return cls(option, place, name, digest, sources if place.endswith(".py") else {})
 
-    @property
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @functools.cached_property
     def function(self) -> Callable[..., Any]:
-        if self.given:
-            return self.given
+        if self.pickled:
+            return pickle.loads(self.pickled)
         with _LOADING:
             if self.digest not in _loaded:
                 _loaded[self.digest] = self._unpacked() if self.sources else _imported(self.place)
@@ -88,7 +101,6 @@ class UserCode:
         told = "".join(traceback.format_exception(error))
         lines = re.findall(r'File "([^"\n]+)", line (\d+)', told)
         file = os.path.basename(self.place) if self.place.endswith(".py") else f"{self.place.rpartition('.')[2]}.py"
-        file = os.path.basename(inspect.getfile(self.given)) if inspect.isfunction(self.given) else file
         own = [(path, line) for path, line in lines if os.path.basename(path) == file and not _is_ours(path)]
         where = f" at {self.place if self.place.endswith('.py') else own[-1][0]}:{own[-1][1]}" if own else ""
         cause = str(error).strip()

@@ -157,7 +157,7 @@ class GraphFunctions:
             return outputs | stored
 
         try:
-            analysed = tft.get_analyze_input_columns(function, feature_spec(graph_inputs(steps)))
+            analysed = tft.get_analyze_input_columns(function, _type_specs(graph_inputs(steps)))
         except Exception as error:
             code = failing[0] or self.preprocessing_fn
             assert code is not None
@@ -211,6 +211,15 @@ class _StandInAnalyzers:
 
     def sum(self, values: tf.Tensor) -> tf.Tensor:
         return tf.zeros(values.shape[1:], values.dtype)
+
+
+def _type_specs(inputs: Mapping[str, Mapping[str, Any]]) -> dict[str, tf.TypeSpec]:
+    return {
+        name: (tf.RaggedTensorSpec if info["kind"] == "waveform" else tf.TensorSpec)(
+            [None, *info["shape"]], tf.as_dtype(info["dtype"])
+        )
+        for name, info in inputs.items()
+    }
 
 
 def _as_dict(result: Any) -> Tensors:

@@ -62,7 +62,7 @@ def _sentencepiece(sentences: list[str], size: int, model_type: str) -> bytes:
             if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
                 raise TpuprepError(
                     f"--vocab-size {size:,} cannot hold the characters of the training text. "
-                    f"Raise it to at least {int(needed[1]):,}."
+                    f"The least that can is --vocab-size {int(needed[1])}."
                 ) from None
             raise TpuprepError(
                 f"SentencePiece cannot be trained on this text ({error}). Try --tokenizer char."

@@ -46,12 +46,15 @@ def evidence(counts: TokenCounts, side: str) -> str:
     return f", most often {', '.join(repr(token[:30]) for token in tokens)}" if tokens else ""
 
 
-def remedy(tokenizer: Tokenizer, side: str, counts: TokenCounts, learned: bool) -> str:
-    """What would make the commonest unknown tokens known. `learned` means that this run made the vocabulary."""
-    if learned:
-        if tokenizer.kind == "word":
-            return "try --tokenizer sentencepiece, --split-punctuation or a larger --vocab-size"
-        return "try a larger --vocab-size, or a train split with more text like this"
+def remedy_for_learned(tokenizer: Tokenizer, side: str, is_full: bool, min_count: int) -> str:
+    """What would leave fewer tokens unknown to a vocabulary that this run has made."""
+    remedies = [f"--{side}-tokenizer sentencepiece", "--split-punctuation"] if tokenizer.kind == "word" else []
+    remedies += ["a larger --vocab-size"] * is_full + ["a lower --min-count"] * (min_count > 1)
+    return f"try {', '.join(remedies)}{' or ' * bool(remedies)}more training text like this"
+
+
+def remedy_for_imported(tokenizer: Tokenizer, side: str, counts: TokenCounts) -> str:
+    """What would make the commonest unknown tokens known."""
     known, tokens = set(parse_tokens(tokenizer.vocabulary or b"")), commonest(counts, side, 20)
     letters = set("".join(token for token in known if token[:1] not in "<["))
     for option, change in (("--uppercase", str.upper), ("--lowercase", str.lower)):

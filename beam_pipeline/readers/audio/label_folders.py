@@ -54,7 +54,7 @@ class LabelFolders(Reader):
             if not pattern:
                 raise TpuprepError(
                     f"{root} has clips, such as {loose[0]}, but no label folders. "
-                    "Take labels from the names with --label-pattern, as in '^([^_]+)_', or give a "
+                    "Take labels from the names as with --label-pattern '^([^_]+)_', or give a "
                     "table of paths and labels."
                 )
             if not any("label" in label_in_name(pattern, name) for name in loose):

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import itertools
 import os
 import posixpath
 import re
@@ -91,7 +90,7 @@ def find_resolver(
     """The way of reading that finds the most of the sample's files or, failing that, of some from `every` path."""
     best, most = _best(manifest, input, sample)
     if sample and not most and every:
-        best, most = _best(manifest, input, list(itertools.islice(every(), 0, None, len(sample))) + list(sample[:1]))
+        best, most = _best(manifest, input, list(every()))
     if sample and not most:
         advice = "Check --audio-root" if input.options.audio_root else "Say where they start with --audio-root"
         raise TpuprepError(

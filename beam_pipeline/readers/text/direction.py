@@ -3,6 +3,7 @@
 import collections
 import itertools
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from beam_pipeline.readers.text.base import Sides
@@ -10,7 +11,7 @@ from tpuprep.errors import TpuprepError
 
 _COMPARED_WITH = 10  # Each file is held against this many others.
 _LEAST_CHARACTERS = 30
-_MARGIN = 0.08
+_MARGIN = 0.06  # On news, English beside French or German gives 0.1 to 0.2, and files that agree less than 0.04.
 
 Profile = dict[str, float]
 
@@ -30,8 +31,12 @@ def check_directions(files: Iterable[Sides]) -> list[str]:
     for sides in files if len(files) > 1 else ():
         left, right = _profile(sides.sources), _profile(sides.targets)
         for other, other_left, other_right in earlier:
-            straight = max(_likeness(left, other_left), _likeness(right, other_right))
-            if min(_likeness(left, other_right), _likeness(right, other_left)) > straight + _MARGIN:
+            nearer = (
+                _likeness(left, other_right) - _likeness(left, other_left),
+                _likeness(right, other_left) - _likeness(right, other_right),
+            )
+            scripts = [_script(texts) for texts in (sides.sources, sides.targets, other.targets, other.sources)]
+            if min(nearer) > _MARGIN or (scripts[:2] == scripts[2:] and scripts[0] != scripts[1] and all(scripts)):
                 return _opposite(other, sides)
         earlier = [*earlier, (sides, left, right)][:_COMPARED_WITH]
     return []
@@ -61,6 +66,15 @@ def _profile(texts: Sequence[str]) -> Profile:
     del runs[" "]
     length = math.sqrt(runs.total())
     return {run: math.sqrt(count) / length for run, count in runs.items()}
+
+
+def _script(texts: Sequence[str]) -> str:
+    """The script that most letters are in, such as LATIN or CJK."""
+    letters = collections.Counter(letter for text in texts[:50] for letter in text[:200] if letter.isalpha())
+    scripts = collections.Counter[str]()
+    for letter, count in letters.items():
+        scripts[unicodedata.name(letter, "").partition(" ")[0]] += count
+    return max(scripts, key=scripts.__getitem__, default="")
 
 
 def _likeness(first: Profile, second: Profile) -> float:

@@ -90,13 +90,16 @@ class TextTable(TableReader, TextReader):
                 f"{table.path}: the source and the target are one column. Give two of: {columns.listing(table)}."
             )
         free = [column for column in range(table.width) if column not in picked.values()]
+        if isinstance(table, Tmx):  # Once pt-BR is a side, pt is not the other.
+            free = [n for n in free if not any(table.names[own] in table.merged_tags(n) for own in picked.values())]
         open_sides = [side for side in _NAMES if side not in picked]
         may_have_splits = "subset" not in picked and "split" not in given and len(free) > len(open_sides)
         if may_have_splits and (column := split_column.by_values(table, free)) is not None:
             picked["subset"] = column
             free.remove(column)
         if len(free) > len(open_sides):
-            free = [column for column in free if _holds_sentences(table, column)]
+            kept = [column for name in self.input.options.other_columns for column in columns.find(table, name)]
+            free = [column for column in free if _holds_sentences(table, column) and column not in kept]
         for side in named:
             if len(free) > len(open_sides) and _has_a_rival(table, picked[side], free):
                 raise columns.undecided(table, f"the {side}", f"--{side}-column")
