@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: setup demo test lint bench lock
+.PHONY: setup demo test lint bench generated lock
 
 setup: $(READY)
 
@@ -31,6 +31,12 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# The snapshot of the public surface only grows: what is new is merged into it.
+generated: $(READY)
+	$(BIN)/python docs/make_options.py
+	$(BIN)/python -c 'from tests.test_public import surface; print(*surface(), sep="\n")' \
+		| LC_ALL=C sort --unique --output tests/surface.txt - tests/surface.txt
 
 # Needs uv.
 lock:

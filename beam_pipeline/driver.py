@@ -1,4 +1,7 @@
-"""A whole run, from top to bottom: unpack, index, then analyse, write and commit, on whichever runner."""
+"""A whole run, from top to bottom: unpack, index, then analyse, write and commit, on whichever runner.
+
+This runs on the launcher, which is the process that the user started. It builds the pipelines, and workers run them.
+"""
 
 import uuid
 from collections.abc import Sequence

@@ -29,7 +29,7 @@ def check_reader(reader: type[Reader], settings: Settings, expected: Sequence[Ma
     to be rejected needs its `reason`. For audio, `waveform` gives the samples that it must decode to, within 1e-3.
     """
     job, (opened,) = Request(settings).plan(layout=reader)
-    fields = KINDS[settings.job].fields
+    fields = KINDS[settings.job].row_keys
     rows = _rows(job.reading, opened)
     _require(rows, "it gives no rows")
     _require(rows == _rows(job.reading, opened), "a second reading gives other rows")

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from beam_pipeline.settings import JOBS
 from tests.helpers import by_id, command, numpy_stft, prepare, reasons, tone, write
 
 
@@ -28,7 +29,7 @@ def test_unused_audio_tables_columns_and_lines_are_counted_everywhere(tmp_path):
         assert f"5 audio files, such as {root}/clips/2.wav" in shown and f"1 table: {root}/extra/test.tsv" in shown
 
 
-@pytest.mark.parametrize("job", ["keywords", "asr", "translation", "speech-pairs", "arrays"])
+@pytest.mark.parametrize("job", JOBS)
 def test_a_corpus_that_is_read_whole_has_nothing_unused(job, made):
     assert made(job).manifest["unused"] == {} and "Not used" not in made(job).printed
 

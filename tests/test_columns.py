@@ -245,6 +245,19 @@ def test_rows_that_share_a_recording_and_have_unknown_times_are_asked_about(head
     assert spans(talk, table, start_column=start, end_column=end) == [(0.5, 1), (6, 1)]
 
 
+def test_a_start_that_is_blank_or_infinite_is_not_zero(talk):
+    assert spans(talk, "path,start,end,text\ntalk.wav,1,2,a\ntalk.wav,,4,b\n") == [(1, 1), "bad_segment"]
+    rows = [{"path": "talk.wav", "offset": start, "duration": 1, "text": "a"} for start in (1, 2, float("inf"))]
+    assert spans(talk, "\n".join(map(json.dumps, rows))) == [(1, 1), (2, 1), "bad_segment"]
+
+
+def test_columns_that_are_copies_need_no_flag_unless_a_late_row_differs(talk):
+    table = "wav,path,text,transcript\n" + "talk.wav,talk.wav,a,a\n" * 3000
+    assert len(spans(talk, table)) == 3000
+    with pytest.raises(TpuprepError, match="which column holds the transcripts"):
+        spans(talk, table + "talk.wav,talk.wav,a,b\n")
+
+
 def test_an_end_and_a_duration_that_disagree(talk):
     table = "path,start,end,duration,text\ntalk.wav,1,2,8,one\n"
     assert spans(talk, table) == ["bad_segment"] and spans(talk, table, duration_column="none") == [(1, 1)]

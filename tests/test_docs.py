@@ -1,19 +1,24 @@
-"""Runs the `sh` and `python` blocks of the manual, in order, on stand-ins for the corpora that they name."""
+"""Runs the `sh` and `python` blocks of the manual, in order, on stand-ins for the corpora that they name.
+
+A block that starts with a file's name, in a comment, is written to that file.
+"""
 
 import os
 import re
 import runpy
 import shlex
 import shutil
+import tomllib
 
 import pytest
 
+from beam_pipeline import settings
 from launch.arguments import parse
 from tests import samples
 from tests.helpers import REPOSITORY, command, tone, write
 
 # Later pages use the datasets that the jobs' pages make.
-JOBS = [REPOSITORY / f"docs/{name}.md" for name in ("keywords", "translation", "asr", "speech-pairs", "arrays")]
+JOBS = [REPOSITORY / f"docs/{name}.md" for name in settings.JOBS]
 PAGES = [REPOSITORY / "README.md", *JOBS, *sorted(set(REPOSITORY.glob("docs/*.md")) - set(JOBS))]
 
 
@@ -34,6 +39,16 @@ def lay_out_corpora(folder):
             folder / name,
             "".join(line.split("\t")[side] + "\n" for line in (folder / "text/train.tsv").read_text().splitlines()),
         )
+    calls = ["Hello [noise] there,ann,3,north", "good morning,bob,0,south", "Good evening,cy,1,north"]
+    write(
+        folder / "calls/calls.csv",
+        "path,text,speaker,votes,accent\n" + "".join(map("{}.wav,{}\n".format, "012", calls)),
+    )
+    for number in range(3):
+        write(folder / f"calls/{number}.wav", tone(0.5) / (number + 1))
+    for name, text in {"a": "yes", "b": "no"}.items():
+        write(folder / f"labelled/{name}.wav", tone(0.5))
+        write(folder / f"labelled/{name}.lab", text)
     shutil.copy(folder / "text/test.tsv", folder)
     shutil.copy(folder / "numbers/arrays.npz", folder)
     samples.arguments("keywords", folder / "commands", 100)
@@ -41,25 +56,40 @@ def lay_out_corpora(folder):
     shutil.make_archive(folder / "speech_commands_v0.02", "gztar", folder / "commands")
 
 
+def run_commands(block):
+    for program, *words in map(shlex.split, block.replace("\\\n", "").splitlines()):
+        assert program == "tpuprep"
+        if "gs://" in block:
+            assert parse(words).beam_args
+        else:
+            status, printed = command(*words)
+            assert status == 0, printed
+
+
+def install_entry_points(folder, pyproject):
+    write(folder / "example-1.dist-info/METADATA", "Name: example\nVersion: 1\n")
+    ((group, entries),) = tomllib.loads(pyproject)["project"]["entry-points"].items()
+    write(folder / "example-1.dist-info/entry_points.txt", "\n".join([f"[{group}]", *map(" = ".join, entries.items())]))
+
+
 def test_the_commands_and_snippets_run(tmp_path, monkeypatch):
     lay_out_corpora(tmp_path)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     ran = 0
     for page in PAGES:
         names = {}
-        for language, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.S):
+        for language, block in re.findall(r"```(sh|python|toml)\n(.*?)```", page.read_text(), re.S):
             ran += 1
-            if language == "python":
+            if file := re.match(r"# (\w+\.py)\n", block):
+                write(tmp_path / file[1], block)
+            elif language == "toml":
+                install_entry_points(tmp_path, block)
+            elif language == "python":
                 exec(compile(block, page.name, "exec"), names)
-                continue
-            for program, *words in map(shlex.split, block.replace("\\\n", "").splitlines()):
-                assert program == "tpuprep"
-                if "gs://" in block:
-                    assert parse(words).beam_args
-                else:
-                    status, printed = command(*words)
-                    assert status == 0, printed
-    assert ran > 20
+            else:
+                run_commands(block)
+    assert ran > 35
 
 
 def test_the_option_reference_is_current():
@@ -72,7 +102,8 @@ def test_the_option_reference_is_current():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_named_files_exist(page):
     text = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
-    assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http|#)([^)#]+)", text))
-    assert all(
-        (REPOSITORY / path).exists() for path in re.findall(r"`((?:tests|examples|beam_pipeline)/[\w/]+\.\w+)`", text)
-    )
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        headings = re.findall(r"^#+ (.+)", (page.parent / (link or page.name)).read_text(), re.M)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+    for path in re.findall(r"`([\w./]+/[a-z_]+\.py)`", text):
+        assert (REPOSITORY / path).exists() or (REPOSITORY / "beam_pipeline" / path).exists()

@@ -60,6 +60,10 @@ REFERENCES = {
 }
 
 
+def test_every_front_end_has_a_reference():
+    assert {name for name, *_ in REFERENCES.values()} == set(NAMES)
+
+
 def worst_error(case, clips):
     name, parameters, reference, _ = REFERENCES[case]
     worst = 0.0

@@ -201,7 +201,7 @@ def test_odd_folders(tmp_path):
     )
     assert set(by_id(data.path)) == {"one/train/1.wav", "birds/wren/one.wav", "train/no suffix"}
     assert set(by_id(data.path, "any name")) == {"two/train/1.wav", "birds/wren/two.wav", "owl/1.wav"}
-    assert data.vocabulary() == ["owl", "train", "wren"] and "train has no clip of owl" in data.printed
+    assert data.vocabulary() == ["owl", "train", "wren"] and "train has no example of owl" in data.printed
     assert collections.Counter(reasons(data.path).values()) == {"bad_name": 1}
 
 

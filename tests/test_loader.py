@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tpuprep
+from beam_pipeline.jobs.kinds import KINDS
 from tests.helpers import records
 
-JOBS = {"keywords": [], "translation": ["--max-length", 12], "asr": [], "speech-pairs": [], "arrays": []}
+JOBS = {job: [] for job in KINDS} | {"translation": ["--max-length", 12]}
 
 
 def numbered(folder, shards):

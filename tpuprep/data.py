@@ -146,7 +146,7 @@ class PreparedData:
         x, y = inputs or default_inputs, target or default_target
         if x is None or y is None:
             names = [name for name in [*self.manifest["features"], *one_hots] if name != "id"]
-            raise UsageError(f"An arrays dataset needs inputs= and target=. It has: {', '.join(dict.fromkeys(names))}.")
+            raise UsageError(f"This dataset needs inputs= and target=. It has: {', '.join(dict.fromkeys(names))}.")
         options["one_hot"] = any(name in one_hots for name in keras_io.listed(x) + keras_io.listed(y))
 
         @tf.autograph.experimental.do_not_convert

@@ -59,7 +59,7 @@ def _samples(manifest: Manifest, folder: str, sources: Mapping[str, str], policy
         sample: dict[str, Any] = {"id": row["id"].decode(), "pictures": [], "texts": [], "label": None}
         if "label" in tokens:
             sample["label"] = tokens["label"][row["label"]]
-        for side in (side for side in ("source", "target") if side in tokens):
+        for side in (side for side, info in manifest["vocabularies"].items() if info["tokenizer"] != "label"):
             length = row[f"{side}_mask"].sum() if f"{side}_mask" in row else row[f"{side}_length"]
             sample["texts"].append(
                 (side, row[f"{side}_text"].decode(), [tokens[side][n] for n in row[f"{side}_ids"][:length]])

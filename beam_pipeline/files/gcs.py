@@ -17,7 +17,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from google.api_core import exceptions
 from google.cloud.storage.retry import DEFAULT_RETRY
 
-from beam_pipeline.files.storage import Entry
+from beam_pipeline.files.entry import Entry
 from beam_pipeline.settings.machine import CAN_FORK
 from tpuprep.errors import TpuprepError
 

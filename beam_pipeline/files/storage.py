@@ -10,8 +10,9 @@ import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
+from beam_pipeline.files.entry import Entry as Entry
 from tpuprep.errors import TpuprepError, UsageError
 
 T = TypeVar("T")
@@ -19,14 +20,6 @@ R = TypeVar("R")
 _REQUESTS_AT_ONCE = 16
 _LISTED_AT_ONCE = 1000
 _LISTING = threading.Lock()  # Two threads that hand each other the GIL at every file are slower than one.
-
-
-class Entry(NamedTuple):
-    """A file. `version` changes when it is written again."""
-
-    path: str
-    size: int
-    version: int
 
 
 def is_remote(path: str) -> bool:

@@ -58,7 +58,7 @@ def reading_options(settings: Settings, kind: JobKind[Any], unpacked: Mapping[st
     """A job has only some of these settings; the rest stay at their defaults."""
     values = vars(settings)
     if not isinstance(settings, TableSettings):
-        return ReadingOptions(kind.fields)
+        return ReadingOptions(kind.row_keys)
     by_path = {unpacked.get(path, path): name for path, name in settings.encodings().items()}
     kind_of_table = None if any(reader.name == settings.format for reader in kind.readers) else settings.format
     tables = TableOptions(
@@ -66,7 +66,7 @@ def reading_options(settings: Settings, kind: JobKind[Any], unpacked: Mapping[st
     )
     root = values.get("audio_root")
     return ReadingOptions(
-        fields=kind.fields,
+        row_keys=kind.row_keys,
         layout=settings.format,
         tables=tables,
         columns={

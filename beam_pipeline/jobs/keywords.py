@@ -12,9 +12,13 @@ from beam_pipeline.readers.audio.table import AudioTable
 from beam_pipeline.settings import KeywordsSettings
 
 
+class _ClipLabel(Label):
+    advice_for_one_label = "give the folder above the label folders, or use --label-pattern"
+
+
 def assemble(settings: KeywordsSettings, setup: Setup) -> Assembly:
     clip = KeywordClip(ClipOptions.of(settings, "stft"), setup, settings.long_clips, has_noise=settings.silence)
-    label = Label(setup, settings.classes, settings.unknown, settings.silence, settings.one_hot)
+    label = _ClipLabel(setup, settings.classes, settings.unknown, settings.silence, settings.one_hot)
     return Assembly(
         fields=[clip, label],
         comparison=ClipComparison(setup.tags, "audio", said="label"),

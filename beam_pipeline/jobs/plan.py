@@ -78,7 +78,7 @@ class Request:
             schema=pa.schema(all_columns),
             wanted=settings.splits,
             blanked=["speaker"] if columns.is_off(options.columns.get("speaker")) else [],
-            edit=RowFunction(row_fn, kind.fields, assembly.shapes) if row_fn else None,
+            edit=RowFunction(row_fn, kind.row_keys, assembly.shapes) if row_fn else None,
         )
         job = Job(
             name=settings.job,
@@ -103,7 +103,7 @@ class Request:
         return Plan(job, readers)
 
     def _setup(self, readers: list[Reader], options: ReadingOptions, scratch: str | None) -> Setup:
-        words = {field: ROLES[field].word if field in ROLES else field for field in options.fields}
+        words = {field: ROLES[field].word if field in ROLES else field for field in options.row_keys}
         obeyed = {name for reader in readers for name in reader.obeys}
         inherited = self._earlier.reading if self._earlier else {}
         return Setup(
@@ -118,7 +118,7 @@ class Request:
                 if f"{word}_column" in obeyed - inherited.keys() and word not in options.columns
             },
             kept=self.settings.kept_columns() if isinstance(self.settings, TableSettings) else {},
-            waveforms=[field.replace("audio", "waveform") for field in options.fields if field.endswith("audio")],
+            waveforms=[field.replace("audio", "waveform") for field in options.row_keys if field.endswith("audio")],
             filter_eval=self.settings.filter_eval,
             scratch=scratch,
         )

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from beam_pipeline.files.text import Encodings
 from beam_pipeline.jobs.base import Comparison, Field
 from beam_pipeline.jobs.reuse import Earlier
-from beam_pipeline.jobs.user.cleaning import TextReader, text_reader
+from beam_pipeline.jobs.user.cleaning import TextsOfColumn, texts_of_column
 from beam_pipeline.jobs.user.graph import GraphFunctions
 from beam_pipeline.readers.base import Reader
 from beam_pipeline.settings import Settings
@@ -47,8 +47,8 @@ class Setup:
     def chose(self, setting: str) -> bool:
         return setting in self.chosen
 
-    def text_reader(self, columns: Sequence[str]) -> TextReader:
-        return text_reader(columns, self.kept, self.waveforms, self.functions, self.earlier)
+    def texts_of_column(self, columns: Sequence[str]) -> TextsOfColumn:
+        return texts_of_column(columns, self.kept, self.waveforms, self.functions, self.earlier)
 
 
 class Assembly(NamedTuple):
@@ -80,10 +80,11 @@ class JobKind(Generic[S]):
 
     Attributes:
         readers: Its layouts. The first that recognises an input reads it, so the most general comes last.
-        fields: What a reader must give for each example.
+            That one also takes a `--format` that is a kind of table, such as csv.
+        row_keys: What a reader must give for each example, such as ("audio", "label").
         assemble: Puts the job together from its settings.
     """
 
     readers: Sequence[type[Reader]]
-    fields: tuple[str, ...]
+    row_keys: tuple[str, ...]
     assemble: Callable[[S, Setup], Assembly]

@@ -17,14 +17,14 @@ class ReadingOptions:
     """The settings that bear on reading.
 
     Attributes:
-        fields: What the job needs of each example, such as ("audio", "label").
+        row_keys: What the job needs of each example, such as ("audio", "label").
         layout: The user's `--format`.
         columns: The columns that the user named, by the flag's first word: {"text": "sentence"}.
         other_columns: Further columns to pass on, for `--keep`.
         all_columns: Pass on every column, for `--row-fn`.
     """
 
-    fields: tuple[str, ...] = ()
+    row_keys: tuple[str, ...] = ()
     layout: str | None = None
     tables: TableOptions = TableOptions()
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)

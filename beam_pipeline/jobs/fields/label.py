@@ -1,4 +1,4 @@
-"""A clip's label, which becomes an id and a one-hot vector."""
+"""An example's label, which becomes an id and a one-hot vector."""
 
 import dataclasses
 import unicodedata
@@ -41,6 +41,7 @@ class Label(Field):
 
     columns = {"label": TEXT, "noise": pa.bool_()}
     filters = ("other_class",)
+    advice_for_one_label = "name the right column with --label-column"
 
     def __init__(self, setup: Setup, classes: Sequence[str], unknown: bool, silence: bool, one_hot: str | None) -> None:
         self._asked, self._silence, self._one_hot = classes, silence, one_hot or "stored"
@@ -76,7 +77,7 @@ class Label(Field):
         found = within(counts.labels, "label")
         for name in () if self._reused else self._asked:
             if tidied(name) not in found:
-                raise TpuprepError(f"--classes names {name!r}, but no usable clip has that label. Check its spelling.")
+                raise TpuprepError(f"--classes names {name!r}, but no usable example has it. Check its spelling.")
         if self._silence and not self._reused and SILENCE not in found:
             raise TpuprepError(f"--silence needs audio in a folder named {NOISE}. Add that, or leave the option out.")
         # The analyser for labels is given every split, and the user's analysers must see only train.
@@ -88,12 +89,14 @@ class Label(Field):
             settings={"one_hot": self._one_hot},
             vocabularies={"label": vocabulary_of(step)},
             reused=self._reused,
+            advice_for_one_label=self.advice_for_one_label,
         )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _LabelEncoder(Encoder):
     reused: bool
+    advice_for_one_label: str
 
     def review(self, batch: Batch) -> Rows:
         for row in np.flatnonzero(batch.tensors["label"] < 0).tolist():
@@ -112,7 +115,7 @@ class _LabelEncoder(Encoder):
         if TRAIN in splits and (missing := [label for label in every if label not in trained]):
             more = ", ..." if missing[8:] else ""
             advice = "add some" if self.reused else "add some, or leave the label out with --classes"
-            yield f"train has no clip of {', '.join(missing[:8])}{more}: {advice}."
+            yield f"train has no example of {', '.join(missing[:8])}{more}: {advice}."
         spellings: dict[str, str] = {}
         for label in every:
             if (other := spellings.setdefault(label.casefold(), label)) != label:
@@ -121,12 +124,10 @@ class _LabelEncoder(Encoder):
                     "rename one if they are the same."
                 )
         if len(every) == 1 and not self.reused:
-            yield (
-                f"Every clip has the label {every[0]}: give the folder above the label folders, or use --label-pattern."
-            )
+            yield f"Every example has the label {every[0]}: {self.advice_for_one_label}."
         if (found := placeholders.no_text(index, "label", index.sampled_texts["label"])) and found[1]:
             yield f"{found[0]}: name the right column with --label-column."
         elif len(every) == written.labels.total() > 20:
             yield (
-                f"No two clips have the same label, as with {every[0]} and {every[1]}: check the column or the folders."
+                f"No two examples share a label, as with {every[0]} and {every[1]}: check the column or the folders."
             )

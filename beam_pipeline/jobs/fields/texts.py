@@ -45,7 +45,7 @@ class Texts(TrainedField):
         self.needs_train = any(side.tokenizer.vocabulary is None for side in self.sides)
         self._fixed = [side.name for side in self.sides if side.tokenizer.vocabulary is not None]
         self._open_columns = setup.open_columns
-        self._raw_text = setup.text_reader(self.text_columns)
+        self._raw_text = setup.texts_of_column(self.text_columns)
 
     def texts(self, rows: Rows, side: Side) -> tf.Tensor:
         """What the tokeniser is given: the text as it came, or as the user's function leaves it."""

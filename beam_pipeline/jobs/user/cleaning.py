@@ -20,17 +20,17 @@ from beam_pipeline.rows.table import OTHER_COLUMN, Rows
 from tpuprep.graph import with_dummies
 
 # From rows and the name of a text column to those texts.
-TextReader = Callable[[Rows, str], tf.Tensor]
+TextsOfColumn = Callable[[Rows, str], tf.Tensor]
 _TRACING = threading.Lock()
 
 
-def text_reader(
+def texts_of_column(
     columns: Sequence[str],
     kept: Mapping[str, str],
     waveforms: Sequence[str],
     functions: GraphFunctions,
     earlier: Earlier | None,
-) -> TextReader:
+) -> TextsOfColumn:
     """`columns` are the job's texts, `kept` the kinds of the kept columns, and `waveforms` the graph's other inputs."""
     strings = {name: name for name in columns}
     strings |= {name: OTHER_COLUMN + name for name, kind in kept.items() if kind in ("text", "label")}

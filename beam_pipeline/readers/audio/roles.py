@@ -84,7 +84,7 @@ def choose_columns(
             found = _left_over(table, options, field, picked)
         elif field == "transcript" and len(found) > 1:
             found = [column for column in found if table.first_cells(column)] or found
-        if len(found) != 1:
+        if not found or (len(found) > 1 and not columns.are_copies(table, found)):
             raise columns.undecided(table, role.what, columns.option_for(role.word))
         picked[field] = found[0]
     if "subset" not in picked and "split" not in options.columns:

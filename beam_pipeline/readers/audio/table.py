@@ -37,7 +37,7 @@ class AudioTable(TableReader):
         super().__init__(input)
         options = input.options
         self._root = input.path if storage.is_folder(input.path) else storage.parent_of(input.path)
-        self.fields = options.fields[:1] if options.label_pattern else options.fields
+        self.fields = options.row_keys[:1] if options.label_pattern else options.row_keys
         words = [role.word for role in (*(roles.ROLES[field] for field in self.fields), *roles.OPTIONAL_ROLES.values())]
         self.obeys = {"audio_root", "label_pattern", *(f"{word}_column" for word in (*words, "split"))}
         self._manifests: dict[str, _Manifest] = {}

@@ -102,6 +102,8 @@ class Times:
     def span(self, cells: Mapping[str, str | None], path: str) -> Row:
         """A segment's `start` and `duration` in seconds, or the reason for a reject. `path` is its recording."""
         written = {role: text.strip() for role in self.units if (text := cells.get(role)) and text.strip()}
+        if "start" in self.columns and "start" not in written and "end" in written:
+            return {"reason": "bad_segment", "detail": "it has an end and no start; write 0 if that is meant"}
         try:
             times = {role: self._seconds(text, self.units[role], path) for role, text in written.items()}
             start, end, duration = times.get("start", 0.0), times.get("end"), times.get("duration")

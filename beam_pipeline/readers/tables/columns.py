@@ -1,7 +1,7 @@
 """Finding a table's columns: by the name that the user gave, by their usual names, and by what they hold."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from beam_pipeline.readers.tables.base import Table, key_of
 from beam_pipeline.settings.options import flag
@@ -82,6 +82,12 @@ def undecided(table: Table, what: str, options: str, candidates: Iterable[int] |
         f"{table.path}: cannot tell which column holds {what}. Say so with {options}: {listing(table, candidates)}.",
         *first_rows(table),
     )
+
+
+def are_copies(table: Table, columns: Sequence[int]) -> bool:
+    """Whether these columns are the same from top to bottom, so that it does not matter which is read."""
+    batches = table.read({f"copy {place}": column for place, column in enumerate(columns)})
+    return all(rows[f"copy {place}"].equals(rows["copy 0"]) for rows, _ in batches for place in range(1, len(columns)))
 
 
 def is_number(cell: str) -> bool:

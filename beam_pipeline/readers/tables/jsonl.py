@@ -20,7 +20,10 @@ from tpuprep.errors import TpuprepError, size_text
 MOST_NESTING = 32
 KEY = "utt_id"  # The column that holds an object's key, where objects stand under their ids.
 
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+# Numbers stay as they are written. NaN is how Python writes a missing value.
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda word: None if word == "NaN" else word, strict=False
+)
 _NEXT_IN_ARRAY = re.compile(r"[^\s\[\],]")
 _NEXT_IN_OBJECT = re.compile(r"[^\s{},]")
 _ENTRY_KEY = re.compile(r'("(?:[^"\\]|\\.)*")\s*:\s*')
