@@ -94,6 +94,7 @@ def _write(rows: Rows, place: ShardPlace, build: Build, layout: Layout) -> tuple
         writer = RecordWriter(file, build.job.shards.compression)
         for records in content.records(rows):
             writer.write(records)
+            storage.release(file)
         written = {"path": name, **writer.close()}
     storage.write(f"{build.folder}/{name}.offsets", offsets := writer.offsets())
     listed = {"path": f"{name}.offsets", "bytes": len(offsets), "crc32c": f"{google_crc32c.value(offsets):08x}"}

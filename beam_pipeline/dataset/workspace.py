@@ -28,6 +28,7 @@ class Workspace:
 
     Attributes:
         progress: A local file that workers append to, since the local runner has no way to ask them.
+        shared: A temporary folder that the launcher and the workers all see, since they are on one machine.
         shuffles_in_memory: Whether the runner holds all that crosses a shuffle in memory, as the local one does.
         keeps_notes: Whether workers note their counts in `notes`, for a runner that gives none until it ends.
         archives: The archive that each unpacked folder came from.
@@ -36,6 +37,7 @@ class Workspace:
     output: str
     run: str
     progress: str | None = None
+    shared: str | None = None
     shuffles_in_memory: bool = False
     keeps_notes: bool = False
     archives: dict[str, str] = dataclasses.field(default_factory=dict)

@@ -193,6 +193,15 @@ def prefetch(paths: Iterable[str], length: int) -> None:
             pass  # The reader will say what is wrong.
 
 
+def release(file: BinaryIO) -> None:
+    """Has the disk start on what has been written to a local file, and frees the cache of what it has finished.
+
+    Otherwise a large dataset keeps claiming new memory, which is slow, and pushes the corpus out of the cache.
+    """
+    if isinstance(file, io.BufferedWriter) and isinstance(file.raw, io.FileIO) and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def write(path: str, content: bytes) -> None:
     with creating(path) as file:
         file.write(content)

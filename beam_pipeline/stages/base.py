@@ -1,7 +1,9 @@
 """What the stages are built from, and how a user's error finds its way back from a worker."""
 
 import json
+import pickle
 import re
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -9,7 +11,7 @@ import apache_beam as beam
 
 import tpuprep
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.files.storage import explained
+from beam_pipeline.files import storage
 from beam_pipeline.rows.counts import Counts
 from tpuprep.errors import TpuprepError
 
@@ -33,7 +35,7 @@ class Step(beam.DoFn):
         except OSError as error:
             if error.errno is None:
                 raise
-            raise _marked(TpuprepError(explained(error))) from error
+            raise _marked(TpuprepError(storage.explained(error))) from error
 
 
 class WorkspaceStep(Step):
@@ -56,14 +58,28 @@ def error_in(failure: str) -> TpuprepError | None:
 
 
 class Broadcast(beam.PTransform):
-    """A large value as one element, for a side input of many steps. Beam would otherwise compress a copy for each."""
+    """A large value as one element, for a side input of many steps. Beam would otherwise compress a copy for each.
 
-    def __init__(self, value: Any) -> None:
+    Even one copy takes seconds if it holds a pretrained tokeniser, so it goes through the `shared` folder, if any.
+    """
+
+    def __init__(self, value: Any, shared: str | None = None) -> None:
         super().__init__()
-        self._value = value
+        self._value, self._shared = value, shared
 
     def expand(self, start: Any) -> beam.PCollection:
-        return start | beam.Impulse() | beam.ParDo(_Emit(self._value))
+        if not self._shared:
+            return start | beam.Impulse() | beam.ParDo(_Emit(self._value))
+        storage.write(path := f"{self._shared}/{uuid.uuid4().hex}", pickle.dumps(self._value))
+        return start | beam.Impulse() | beam.ParDo(_Load(path))
+
+
+class _Load(Step):
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def run(self, _: bytes) -> Iterator[Any]:
+        yield pickle.loads(storage.read(self._path))
 
 
 class _Emit(Step):

@@ -44,7 +44,7 @@ class IndexRows(beam.PTransform):
 
     def expand(self, reads: beam.PCollection) -> beam.PCollection:
         pipeline, workspace = reads.pipeline, self._workspace
-        job = AsSingleton(pipeline | "Job" >> Broadcast(self._job))
+        job = AsSingleton(pipeline | "Job" >> Broadcast(self._job, workspace.shared))
         admitted, read_counts = reads | "Admit" >> beam.ParDo(_Admit(workspace), job).with_outputs(COUNTS, main="rows")
         if self._job.grown:
             held = pipeline | ReadHeld(job, workspace)

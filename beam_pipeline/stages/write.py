@@ -32,7 +32,8 @@ class WriteBuild(beam.PTransform):
         self._build, self._temporary = build, temporary
 
     def expand(self, start: Any) -> beam.PCollection:
-        build, workspace = AsSingleton(start | "Build" >> Broadcast(self._build)), self._build.workspace
+        workspace = self._build.workspace
+        build = AsSingleton(start | "Build" >> Broadcast(self._build, workspace.shared))
         rows = start | beam.Impulse() | "ListRows" >> beam.ParDo(_ListRows(workspace)) | Spread()
         graph = rows | AnalyseGraph(self._build, build, self._temporary)
         layout = AsSingleton(graph | "PlanLayout" >> beam.ParDo(_PlanLayout(), build))

@@ -38,7 +38,7 @@ class Local(Runner):
         self._progress_file = f"{self._folder}/progress"
 
     def workspace(self, output: str, run: str) -> Workspace:
-        return Workspace(output, run, self._progress_file, shuffles_in_memory=True)
+        return Workspace(output, run, self._progress_file, shared=self._folder, shuffles_in_memory=True)
 
     def run(
         self, name: str, stages: beam.PTransform, workspace: Workspace, total: int | None = None, last: bool = False
