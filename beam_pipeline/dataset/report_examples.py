@@ -15,8 +15,7 @@ from beam_pipeline.files import storage
 from beam_pipeline.jobs.fitted import FittedJob
 from beam_pipeline.rows.table import Row, alive
 from tpuprep.manifest import Manifest
-from tpuprep.specaugment import INPUT_SPECTROGRAMS
-from tpuprep.tensors import spec_augment
+from tpuprep.specaugment import INPUT_SPECTROGRAMS, Policy, masked
 from tpuprep.vocabulary import parse_tokens
 
 _MOST_SAMPLES = 2_400_000  # Of all clips together. At 16 bits and in Base64 they take up to 6.4 MB.
@@ -54,7 +53,7 @@ class Examples:
             frames = np.log(frames + 1e-3) if frames.min() >= 0 else frames  # Magnitudes show nothing otherwise.
             pictures = [(caption, _picture(frames, frames))]
             if policy and feature in INPUT_SPECTROGRAMS:
-                augmented = spec_augment(frames, None, policy, [len(samples), 1]).numpy()
+                augmented = masked(frames[None], np.array([len(frames)]), Policy.named(policy), [len(samples), 1])[0]
                 pictures.append((f"with SpecAugment ({policy})", _picture(augmented, frames)))
         return {
             "pictures": pictures,
