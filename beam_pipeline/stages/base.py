@@ -27,6 +27,10 @@ class Step(beam.DoFn):
 
     run: Callable[..., Iterable[Any]]  # From an element and the side inputs to the outputs.
 
+    def infer_output_type(self, input_type: Any) -> Any:
+        """Beam would come to the same answer, but by reading the bytecode of `process` again for every step."""
+        return Any
+
     def process(self, element, *side_inputs):  # type: ignore[no-untyped-def]
         try:
             yield from self.run(element, *side_inputs)
