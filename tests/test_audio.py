@@ -138,6 +138,30 @@ def test_an_mp3_clip_has_ffmpegs_samples_and_is_measured_without_it(rate, encode
         assert audio.measure(io.BytesIO(own), len(own), rate) == len(expected)
 
 
+@pytest.mark.parametrize(
+    "trailer",
+    [
+        bytes(3),
+        bytes(1500),
+        b"LYRICSBEGININD0000210000021LYRICS200" + b"TAG" + bytes(125),
+        b"ID3\4\0\0\0\0\1\0" + bytes(128),
+    ],
+    ids=["a few zeros", "many zeros", "lyrics", "ID3v2"],
+)
+def test_what_follows_a_whole_mp3_is_no_damage(trailer):
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 2 * 48_000)
+    clean = LOSSY["mp3"](noise)
+    for span in (audio.WHOLE, audio.Span(1.5)):
+        np.testing.assert_array_equal(decoded(clean + trailer, span), decoded(clean, span))
+
+
+@pytest.mark.parametrize("write_xing", ["0", "1"])
+def test_an_mp3_whose_end_has_become_zeros_is_refused(write_xing):
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 2 * 48_000)
+    content = through_ffmpeg(noise, "mp3", "libmp3lame", write_xing=write_xing)
+    assert reason(content[: len(content) // 2].ljust(len(content), b"\0")) in ("truncated", "corrupt")
+
+
 def test_an_mp3_that_ffmpeg_cannot_decode_whole_is_refused():
     content, refused = LOSSY["mp3"](np.random.default_rng(0).uniform(-0.5, 0.5, 48_000)), 0
     for place in range(2000, len(content) - 1000, 53):

@@ -15,6 +15,7 @@ import numpy as np
 
 from tpuprep.audio.decoder import BadAudio, Decoder, SeekPointCache, too_few_frames
 
+ID3V1_BYTES = 128
 _RUN_UP_SECONDS = 0.5  # Lossy decoders need some audio before a seek's target in order to settle.
 _DECODED_THROUGH_SECONDS = 10  # Up to here, a segment is reached by decoding from the start.
 _MISSING_SECONDS = 0.25  # Encoder delay and padding make a stated length overshoot by less than this.
@@ -140,11 +141,21 @@ class FfmpegDecoder(Decoder):
         return np.array(points, np.int64).reshape(-1, 2)
 
     def _decoded(self, packet: av.Packet) -> list[av.AudioFrame]:
-        frames = packet.decode()
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            if not self._is_trailer(packet):
+                raise
+            return []
         for frame in frames:
             if frame.sample_rate != self.rate:
                 raise BadAudio("corrupt", f"the sample rate changes from {self.rate} to {frame.sample_rate} Hz")
         return frames
+
+    def _is_trailer(self, packet: av.Packet) -> bool:
+        """Whether it is padding or a tag at the end of an MP3. Only a stated length tells that from lost audio."""
+        is_last = (packet.pos or 0) + packet.size >= self._container.size - ID3V1_BYTES
+        return self._kind == "mp3" and bool(self._seconds) and is_last and not bytes(packet).startswith(b"\xff")
 
     def close(self) -> None:
         self._container.close()

@@ -11,12 +11,11 @@ import av
 import numpy as np
 
 from tpuprep.audio.decoder import BadAudio, Decoder
-from tpuprep.audio.ffmpeg import id3_size, samples_of
+from tpuprep.audio.ffmpeg import ID3V1_BYTES, id3_size, samples_of
 
 _MOST_BYTES = 4 << 20
 _PACKETS_AT_ONCE = 512
 _DECODER_DELAY = 529
-_ID3V1_BYTES = 128
 _ALL_XING_FIELDS = b"\0\0\0\x0f"
 _ENCODERS_THAT_STATE_PADDING = (b"LAME", b"Lavf", b"Lavc")
 # By the two bits of the version: MPEG 2.5, 2 and 1.
@@ -100,5 +99,5 @@ def _chain(content: bytes, place: int) -> tuple[list[int], _Coding, bool] | None
     while place < last and (header := _HEADERS.get(content[place : place + 3])):
         kinds.add((header[1], content[place + 3] >= 0xC0))
         starts.append(place := place + header[0])
-    ends_with_tag = place + _ID3V1_BYTES == len(content) and content.startswith(b"TAG", place)
+    ends_with_tag = place + ID3V1_BYTES == len(content) and content.startswith(b"TAG", place)
     return (starts, *kinds.pop()) if len(kinds) == 1 and (place == len(content) or ends_with_tag) else None
