@@ -79,6 +79,17 @@ print(*sorted(padded))
     assert python("-c", script, cwd=tmp_path).split() == ["spectrogram", "spectrogram_length"]
 
 
+@pytest.mark.parametrize(
+    ("job", "name", "one"), [("keywords", "waveform", [0.0] * 900), ("translation", "source", "a")]
+)
+def test_an_export_names_a_missing_batch_axis_and_its_remedy_works(job, name, one, made, tmp_path):
+    made(job).export(tmp_path / "features")
+    served, one = tf.saved_model.load(tmp_path / "features"), tf.constant(one)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"the_first_axis_of_{name}_must_be_the_batch"):
+        served.signatures["serving_default"](**{name: one})
+    assert {len(own) for own in served.signatures["serving_default"](**{name: one[None]}).values()} == {1}
+
+
 def test_an_exported_translation_model_takes_text_and_the_ids_so_far(made, tmp_path):
     data = tpuprep.load(shutil.copytree(made("translation", "--max-length", 12).path, tmp_path / "data"))
     model, _ = tiny_model("translation", data)

@@ -39,7 +39,7 @@ def export(graph: Any, manifest: Manifest, directory: str, model: Any, inputs: N
         specs |= {f"{name}_length": tf.TensorSpec([None], tf.int32, f"{name}_length") for name in audio if padded}
 
         def serve(**given: tf.Tensor) -> Features:
-            tensors = {name: given.pop(name) for name in raw}
+            tensors = {name: _with_batch_axis(given.pop(name), name) for name in raw}
             for name in audio:
                 tensors[name] = tf.RaggedTensor.from_tensor(tensors[name], given.pop(f"{name}_length", None))
             features = given | preprocess(graph, manifest, tensors, [])
@@ -55,6 +55,11 @@ def export(graph: Any, manifest: Manifest, directory: str, model: Any, inputs: N
     if model is None and (manifest["settings"].get("keep") or user_outputs(manifest["graph"])):
         signatures["all_inputs"] = signature(list(manifest["graph"]["inputs"]), padded=True)
     save(module, directory, signatures)
+
+
+def _with_batch_axis(given: tf.Tensor, name: str) -> tf.Tensor:
+    """TensorFlow holds no call against a signature's shapes, so a wrong rank would fail deep inside the graph."""
+    return tf.ensure_shape(given, given.shape, name=f"the_first_axis_of_{name}_must_be_the_batch")
 
 
 def _raw_inputs(manifest: Manifest, wanted: list[str] | None) -> list[str]:
