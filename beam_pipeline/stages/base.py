@@ -29,7 +29,7 @@ class Step(beam.DoFn):
 
     def infer_output_type(self, input_type: Any) -> Any:
         """Beam would come to the same answer, but by reading the bytecode of `process` again for every step."""
-        return Any
+        return beam.typehints.Any
 
     def process(self, element, *side_inputs):  # type: ignore[no-untyped-def]
         try:
