@@ -50,6 +50,15 @@ def test_misreadings_that_show_only_over_the_whole_corpus(tmp_path):
     assert "Nearly all the transcripts are numbers, such as '1'" in said and data.manifest["leaks"]["clips"] == 1
 
 
+def test_a_file_that_is_silent_in_itself_is_told_of_once(tmp_path):
+    write(tmp_path / "in/a/empty.wav", np.zeros(16_000))
+    write(tmp_path / "in/b/tone.wav", tone())
+    printed = prepare("keywords", tmp_path / "found", "--input", tmp_path / "in").printed
+    assert "Found silent in 1" in printed and "came out silent" not in printed
+    printed = prepare("keywords", tmp_path / "plain", "--input", tmp_path / "in", "--no-findings").printed
+    assert "1 clip came out silent, such as a/empty.wav" in printed
+
+
 def test_sound_never_becomes_silence_without_a_word(tmp_path):
     write(tmp_path / "in/a/wired.wav", np.stack([tone(), -tone()], 1))
     write(tmp_path / "in/a/late.wav", np.r_[np.zeros(20_000), tone()])

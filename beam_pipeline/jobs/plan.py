@@ -150,6 +150,7 @@ class Request:
             kept=self.settings.kept_columns() if isinstance(self.settings, TableSettings) else {},
             waveforms=[field.replace("audio", "waveform") for field in options.row_keys if field.endswith("audio")],
             filter_eval=self.settings.filter_eval,
+            findings=isinstance(self.settings, FindingSettings) and self.settings.findings,
             scratch=scratch,
         )
 

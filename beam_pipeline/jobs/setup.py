@@ -29,6 +29,7 @@ class Setup:
         open_columns: For each field whose column a reader picked by itself, the flag that would name it.
         kept: The kind of each column of `--keep`, by its name.
         waveforms: The names of the graph's inputs that are audio.
+        findings: Whether the run looks for any.
         scratch: A folder for this run's own files, which every worker sees.
     """
 
@@ -42,6 +43,7 @@ class Setup:
     kept: Mapping[str, str]
     waveforms: Sequence[str]
     filter_eval: bool
+    findings: bool
     scratch: str | None
 
     @property

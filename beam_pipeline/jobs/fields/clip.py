@@ -72,6 +72,7 @@ class Clip(FileField):
         self, options: ClipOptions, setup: Setup, default_seconds: float | None = None, sets_bucket: bool = False
     ) -> None:
         self.options, self._sets_bucket, self._reused = options, sets_bucket, setup.earlier is not None
+        self._findings = setup.findings
         prefix, dashes = options.prefix, options.setting("").replace("_", "-")
         made = frontend(options.features, options.sample_rate, dashes, **options.parameters)
         self._seconds = options.max_seconds or (30 if options.features == "whisper" else default_seconds)
@@ -151,6 +152,7 @@ class Clip(FileField):
             step=step,
             reader=self.reader,
             reused=self._reused,
+            findings=self._findings,
             settings={self.options.setting(name): value for name, value in values.items()},
             bucketed=[step.spectrogram] if self._sets_bucket else [],
             format_version=2 if self.options.features == "waveform" else 1,
@@ -165,6 +167,7 @@ class ClipEncoder(Encoder):
     step: SpectrogramStep
     reader: ClipReader
     reused: bool
+    findings: bool
 
     def prefetch(self, rows: Rows) -> None:
         self.reader.prefetch(rows, self.step.samples)
@@ -194,8 +197,17 @@ class ClipEncoder(Encoder):
             counts.extremes.update({(name, sign): int((sign * samples).max()) for sign in (1, -1)})
             files = (rows[sound.column(prefix, own)].to_pylist() for own in ("format", "rate"))
             counts.sources.update((name, kind, rate) for kind, rate in zip(*files, strict=True))
-        if (silent := numbers(rows, sound.column(prefix, "level")) < _NO_SOUND_DB).any():
-            counts.oddities.add(f"silent {prefix}clips", *rows["id"].filter(silent).to_pylist())
+        if len(silent := rows.filter(numbers(rows, sound.column(prefix, "level")) < _NO_SOUND_DB)):
+            if self.findings:  # A file that is silent in itself is a finding, and needs no warning too.
+                silent = silent.filter(self._may_have_lost_sound(silent))
+            counts.oddities.add(f"silent {prefix}clips", *silent["id"].to_pylist())
+
+    def _may_have_lost_sound(self, rows: Rows) -> np.ndarray:
+        """Whether a clip leaves out some of its file: a stretch, a channel or the high frequencies."""
+        prefix, reader = self.step.prefix, self.reader
+        is_part = flags(rows[f"{prefix}cut"]) | present(rows, "start") | present(rows, "duration")
+        is_one_channel = present(rows, "channel") | bool(reader.channel)
+        return is_part | is_one_channel | (numbers(rows, sound.column(prefix, "rate")) > reader.rate)
 
     def warnings(self, manifest: Manifest, index: IndexCounts, written: ShardCounts) -> Iterator[str]:
         for name, split in manifest["splits"].items():
