@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from beam_pipeline.settings import (
     ArraysSettings,
     AsrSettings,
+    AudioSettings,
     KeywordsSettings,
     SpeechPairsSettings,
     TranslationSettings,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ArraysSettings",
     "AsrSettings",
+    "AudioSettings",
     "IndexExamples",
     "Input",
     "KeywordsSettings",

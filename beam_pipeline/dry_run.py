@@ -23,13 +23,17 @@ from beam_pipeline.jobs.fields.lengths import MISFIT
 from beam_pipeline.jobs.fitted import Features, FittedJob, Transform
 from beam_pipeline.jobs.inputs import archive_paths
 from beam_pipeline.jobs.job import Job
-from beam_pipeline.jobs.plan import Request
+from beam_pipeline.jobs.plan import plan
+from beam_pipeline.jobs.resolved import resolve
+from beam_pipeline.jobs.steps.base import Corpus, before_tallies, fold
+from beam_pipeline.jobs.steps.training import trained_in
 from beam_pipeline.jobs.vocabularies import counted
 from beam_pipeline.readers.base import Reader
-from beam_pipeline.rows.counts import Examples, IndexCounts
+from beam_pipeline.rows.counts import IndexCounts, Occurrences
 from beam_pipeline.rows.hashing import hashes
-from beam_pipeline.rows.table import Rows, codes, count_by, equal, is_noise, kept
+from beam_pipeline.rows.table import Rows, codes, count_by, equal, is_noise, kept, rejected_inputs
 from beam_pipeline.settings import Settings
+from beam_pipeline.settings.sound import STORES
 from beam_pipeline.stages.unpack import Packed, unpacked_paths
 from tpuprep.errors import TpuprepError
 from transforms.recipe import Lookup, Tensors, VocabularyRule, fixed_lookup, preprocess
@@ -47,7 +51,7 @@ class Estimate:
     """
 
     layouts: list[str]
-    features: dict[str, dict[str, Any]]
+    features: Features
     buckets: list[int]
     splits: dict[str, dict[str, int]]
     warnings: list[str]
@@ -72,11 +76,11 @@ class SampleAnalyzers:
 
 
 def estimate(settings: Settings) -> Estimate:
-    request = Request(settings)
+    resolved = resolve(settings)
     with tempfile.TemporaryDirectory(prefix="tpuprep-") as folder:
         workspace = Workspace(folder, "dry")
-        unpacked = unpacked_paths(archive_paths(request.settings), workspace, _unpack_here)
-        job, readers = request.plan(unpacked, copied=workspace.copied)
+        unpacked = unpacked_paths(archive_paths(resolved.settings), workspace, _unpack_here)
+        job, readers = plan(resolved, unpacked, copied=workspace.copied)
         found = _estimate(job, readers)
         shown = [[workspace.shown(line) for line in lines] for lines in (found.layouts, found.warnings)]
         return dataclasses.replace(found, layouts=shown[0], warnings=shown[1])
@@ -88,9 +92,12 @@ def _unpack_here(packed: list[Packed]) -> None:
 
 
 def _estimate(job: Job, readers: Sequence[Reader]) -> Estimate:
+    job = dataclasses.replace(job, steps=tuple(step for step in job.steps if not step.needs_held))
     rows, totals = _sample(job, readers)
     scales = {split: total / max(int(equal(rows, "split", split).sum()), 1) for split, total in totals.items()}
-    job, rows = _indexed(job, rows, totals)
+    corpus = Corpus(dataclasses.replace(job.census(rows), rows=collections.Counter(totals)), is_sample=True)
+    rows = fold(job.steps[len(before_tallies(job.steps)) :], rows, corpus)
+    job = job.with_trained(trained_in(corpus))
     counts, usable = job.count(rows), kept(rows)
     if not len(usable):
         raise _nothing_usable(rows)
@@ -112,38 +119,26 @@ def _estimate(job: Job, readers: Sequence[Reader]) -> Estimate:
         splits[split] = {name: round(count * scales.get(split, 1)) for name, count in figures.items()}
         splits[split]["shards"] = int(layout.counts[layout.splits.index(split)].sum()) if split in layout.splits else 0
     stores = {}
-    for store in ("features", "waveform") if job.shards.store else ():
-        own = dataclasses.replace(
-            fitted, job=dataclasses.replace(job, shards=dataclasses.replace(job.shards, store=store))
-        )
-        stores[store] = sum(
-            figures["bytes"]
-            if store == job.shards.store
-            else round(_written(usable, split, own, layout, transform)["bytes"] * scales.get(split, 1))
-            for split, figures in splits.items()
-        )
+    if job.shards.store:
+        for store in STORES:
+            with_store = dataclasses.replace(
+                fitted, job=dataclasses.replace(job, shards=dataclasses.replace(job.shards, store=store))
+            )
+            stores[store] = sum(
+                figures["bytes"]
+                if store == job.shards.store
+                else round(_written(usable, split, with_store, layout, transform)["bytes"] * scales.get(split, 1))
+                for split, figures in splits.items()
+            )
     misfits = rows.filter(equal(rows, "reason", MISFIT)).slice(0, 1).to_pylist()
     stops = [f"The run would stop: {row['location']} does not fit; {row['detail']}." for row in misfits]
-    unread = [f"The column {name} is not used." for name in Examples.total(own.unused for own in readers).of("columns")]
-    unread += ["These figures include any inputs that the dataset holds already."] if job.grown else []
+    unread = [
+        f"The column {name} is not used."
+        for name in Occurrences.total(reader.unused for reader in readers).of("columns")
+    ]
+    unread += ["These figures include any inputs that the dataset holds already."] if job.change else []
     layouts = [f"{reader.input.path}: {reader.describe()}" for reader in readers]
     return Estimate(layouts, features, fitted.buckets, splits, [*job.warnings, *unread, *stops], stores)
-
-
-def _indexed(job: Job, rows: Rows, totals: dict[str, int]) -> tuple[Job, Rows]:
-    read = job.tally(rows)
-    rows = job.judge_texts(rows, read)
-    if job.comparison.is_needed(totals):
-        rows = job.probe(job.locate(job.comparison.compare(job.thin(rows, read))), totals)
-    if job.inspection and job.inspection.listens_first:
-        rows = job.listen(rows)
-        rows = job.inspection.judge(rows, job.inspection.tally(rows, listened=True), listened=True)
-    sentences = collections.defaultdict[tuple[str, ...], list[str]](list)
-    for sides, some in job.training_sample(rows, read):
-        sentences[sides] += some
-    for sides, some in sentences.items():
-        job = job.with_trained(job.train(sides, some, quickly=True))
-    return job, job.measure(rows)
 
 
 def _transform(fitted: FittedJob, rows: Rows) -> tuple[Transform, Features]:
@@ -161,7 +156,7 @@ def _transform(fitted: FittedJob, rows: Rows) -> tuple[Transform, Features]:
         outputs = preprocess(fitted.steps, analyzers, fitted.job.graph_functions.changed_inputs(inputs))
         count = len(next(iter(outputs.values())))
         return outputs | {
-            name: tf.zeros([count, *own["shape"]], own["dtype"]) for name, own in fitted.user.specs.items()
+            name: tf.zeros([count, *spec["shape"]], spec["dtype"]) for name, spec in fitted.user.specs.items()
         }
 
     for number in range(len(rows)):
@@ -181,7 +176,7 @@ def _written(rows: Rows, split: str, fitted: FittedJob, layout: Layout, transfor
         content = ShardContent(fitted, layout, ShardPlace(0, split, bucket), transform, lambda *_: None)
         for records in content.records(rows.filter(buckets == bucket)):
             writer.write(records)
-        rejected += len(content.rejects)
+        rejected += len(rejected_inputs(content.rows()))
     file = writer.close()
     return {"examples": file["examples"], "bytes": file["bytes"], "rejected": rejected}
 
@@ -199,18 +194,18 @@ def _sample(job: Job, readers: Sequence[Reader]) -> tuple[Rows, dict[str, int]]:
         sections = list(reader.sections_to_sample())
         deep = [section for section in sections if section.deep]
         drawn = random.Random(0).sample(deep, min(len(deep), _MOST_SECTIONS))
-        visits = [(own, 1.0) for own in sections if not own.deep] + [(own, len(deep) / len(drawn)) for own in drawn]
+        visits = [(section, 1.0) for section in sections if not section.deep] + [
+            (section, len(deep) / len(drawn)) for section in drawn
+        ]
         for section, weight in visits:
             deadline, counts = (
                 time.monotonic() + _READING_SECONDS / len(readers) / len(visits),
                 collections.Counter[str](),
             )
             for read in (read for read in job.reading.read(reader, [section]) if len(read.rows)):
-                rows = job.join(job.admit(read.rows))
+                rows = fold(before_tallies(job.steps), read.rows, Corpus())
                 counts.update(count_by(rows.filter(~is_noise(rows)), "split"))
-                sample = _thinned(
-                    pa.concat_tables([sample, rows]), _SAMPLED_CLIPS if job.file_fields else _SAMPLED_ROWS
-                )
+                sample = _thinned(pa.concat_tables([sample, rows]), _SAMPLED_CLIPS if job.clips else _SAMPLED_ROWS)
                 if read.done and time.monotonic() > deadline:
                     weight /= read.done
                     break

@@ -16,7 +16,10 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.jobs.kinds import KINDS
-from beam_pipeline.jobs.plan import Request
+from beam_pipeline.jobs.plan import plan
+from beam_pipeline.jobs.resolved import resolve
+from beam_pipeline.jobs.steps.base import Corpus, fold
+from beam_pipeline.jobs.steps.clips import LocateClips
 from beam_pipeline.readers.base import Reader
 from beam_pipeline.readers.rows import RowReading
 from beam_pipeline.rows.table import OTHER_COLUMN, Row
@@ -34,7 +37,7 @@ def check_reader(reader: type[Reader], settings: Settings, expected: Sequence[Ma
 
 
 def _check(reader: type[Reader], settings: Settings, expected: Sequence[Mapping[str, Any]], folder: str) -> None:
-    job, (opened,) = Request(settings).plan(layout=reader, copied=folder)
+    job, (opened,) = plan(resolve(settings), layout=reader, copied=folder)
     fields = KINDS[settings.job].row_keys
     rows = _rows(job.reading, opened)
     _require(rows, "it gives no rows")
@@ -44,7 +47,7 @@ def _check(reader: type[Reader], settings: Settings, expected: Sequence[Mapping[
         rows == _rows(job.reading, travelled), "it gives other rows once it has been pickled, as it is for a worker"
     )
     one_by_one = [
-        _rows(job.reading, pickle.loads(pickle.dumps(opened)), [own]) for own in list(opened.sections())[::-1]
+        _rows(job.reading, pickle.loads(pickle.dumps(opened)), [section]) for section in list(opened.sections())[::-1]
     ]
     _require(rows == [row for some in one_by_one[::-1] for row in some], "a section depends on those read before it")
 
@@ -63,7 +66,8 @@ def _check(reader: type[Reader], settings: Settings, expected: Sequence[Mapping[
     named = reader(dataclasses.replace(opened.input, split="named"))
     _require({row["split"] for row in _rows(job.reading, named)} == {"named"}, "it overrides the user's split")
 
-    table = job.locate(pa.Table.from_pylist(rows, job.schema))
+    locating = [step for step in job.steps if isinstance(step, LocateClips)]
+    table = fold(locating, pa.Table.from_pylist(rows, job.schema), Corpus())
     left = [{name.removeprefix(OTHER_COLUMN): value for name, value in row.items()} | row for row in table.to_pylist()]
     places = list(range(len(left)))
     for example in expected:
@@ -72,8 +76,8 @@ def _check(reader: type[Reader], settings: Settings, expected: Sequence[Mapping[
         _require(place is not None, f"no row has {wanted}; those that are left are {[left[n] for n in places][:5]}")
         places.remove(place)  # type: ignore[arg-type]
         if "waveform" in example:
-            (clip, *_), samples = job.file_fields, np.asarray(example["waveform"])
-            decoded, found = clip.reader.decode(table.slice(place, 1), len(samples) + 1)  # type: ignore[attr-defined]
+            (clip, *_), samples = job.clips, np.asarray(example["waveform"])
+            decoded, found = clip.reader.decode(table.slice(place, 1), len(samples) + 1)
             same = found.lengths[0] == len(samples) and np.allclose(found.waveforms.values, samples, rtol=0, atol=1e-3)
             _require(same, f"{left[place]['id']} decodes to other samples: {decoded['detail'][0]}")  # type: ignore[index]
     _require(not places, f"it gives more rows than expected, such as {[left[n] for n in places][:1]}")

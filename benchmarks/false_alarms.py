@@ -33,21 +33,20 @@ def found_in(settings: Any) -> tuple[int, list[Any]]:
     """The number of examples, and each finding with the number of its row. It runs no pipeline."""
     import pyarrow as pa
 
-    from beam_pipeline.rows.counts import ReadCounts
+    from beam_pipeline.jobs.steps.base import Corpus, before_tallies, fold
+    from beam_pipeline.jobs.steps.inspecting import InspectSound, MeasureSound
     from beam_pipeline.rows.findings import findings_of
     from beam_pipeline.rows.table import kept
-    from tests.helpers import opened, tables_of
+    from tests.helpers import checked, opened, tables_of
 
     job, readers = opened(settings)
-    tables = [job.admit(rows) for rows in tables_of(job, readers)]
-    read = ReadCounts.total(map(job.tally, tables))
-    rows = pa.concat_tables(job.judge_texts(rows, read) for rows in tables)
-    rows = job.listen(job.probe(job.locate(rows), read.rows))
-    rows = job.inspection.judge(rows, job.inspection.tally(rows, listened=True), listened=True)
+    rows = pa.concat_tables(checked(job, table) for table in tables_of(job, readers))
+    of_sound = [MeasureSound(*job.clips), InspectSound(job.inspection, job.clips[0])] if job.clips else []
+    rows = fold([*job.steps[len(before_tallies(job.steps)) :], *of_sound], rows, Corpus(job.census(rows)))
     return len(kept(rows)), list(findings_of(rows))
 
 
 def false_alarms() -> None:
     for name, settings in CORPORA.items():
         count, found = found_in(settings(real_corpora.samples()))
-        print(f"  {name}, {count:,} examples: {dict(collections.Counter(own.kind for _, own in found))}")
+        print(f"  {name}, {count:,} examples: {dict(collections.Counter(finding.kind for _, finding in found))}")

@@ -110,7 +110,8 @@ def faults(folder: Path, points: int) -> None:
             assert state, f"Killed at {point}, the dataset is neither the old one nor the new one"
             assert state == "the old" or point > commit or not overwriting, "The old dataset went before the commit"
             assert _run(arguments, output)[0] == 0, (folder / "log").read_text()
-            assert _content(output) == wanted and _files(output) == files, f"Killed at {point}, the rerun differs"
+            assert _content(output) == wanted, f"Killed at {point}, the rerun differs"
+            assert _files(output) == files, f"Killed at {point}, the rerun differs"
             place = f"{'overwrite' if overwriting else 'first run'}, {'in' if point >= commit else 'before'} the commit"
             print(f"  point {point} of {len(changes)} ({place}): left {state} dataset; the rerun matches", flush=True)
 

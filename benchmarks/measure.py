@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.corpora import ROOT
 
-OUT = Path(os.environ.get("BENCH_OUT", ROOT)) / "tpuprep-bench-out"  # Removed before every run.
+OUT = Path(os.environ.get("BENCH_OUT", ROOT)) / "tpuprep-bench-out"  # Removed before a run, unless that changes it.
 RUNS = int(os.environ.get("BENCH_RUNS", 3))
 CORES = sorted(os.sched_getaffinity(0))[:2]
 PEERS = Path(__file__).parent / "peers"
@@ -75,15 +75,16 @@ def _warm(command: Command) -> None:
         subprocess.run(["xargs", "-0", "-P8", "cat"], input="\0".join(files), text=True, stdout=subprocess.DEVNULL)
 
 
-def once(command: Command, memory: bool = True) -> Cost:
+def once(command: Command, memory: bool = True, keeps_output: bool = False) -> Cost:
     """Watching the `memory` takes a little of a core, which a run on one core of two does not miss."""
-    shutil.rmtree(OUT, ignore_errors=True)
+    if not keeps_output:
+        shutil.rmtree(OUT, ignore_errors=True)
     _warm(command)
     os.sync()  # So that no run pays for the writes of the one before it.
     environment = os.environ | {"NO_GCE_CHECK": "true"}
     if "torch" in str(command[0]):
         environment["OMP_NUM_THREADS"] = "1"  # PyTorch's workers are three times slower without.
-    words, before, began, peak = list(map(str, command)), os.times(), time.perf_counter(), 0
+    words, before, began, peak = list(map(str, command)), _busy_seconds(), time.perf_counter(), 0
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment) as process:
         with concurrent.futures.ThreadPoolExecutor(1) as listener:
             heard = listener.submit(_listen, process)
@@ -92,9 +93,13 @@ def once(command: Command, memory: bool = True) -> Cost:
         spoke, ended, printed = heard.result()
     if process.returncode:
         raise RuntimeError(f"{command} failed:\n{printed.decode()[-2000:]}")
-    after = os.times()
-    cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return Cost(ended - began, cpu, peak / 1e9, ended - spoke)
+    return Cost(ended - began, _busy_seconds() - before, peak / 1e9, ended - spoke)
+
+
+def _busy_seconds() -> float:
+    """How long the cores have worked. A command's own account lacks the workers that it does not wait for."""
+    times = psutil.cpu_times(percpu=True)
+    return sum(times[core].user + times[core].system for core in CORES)
 
 
 def _listen(process: subprocess.Popen[bytes]) -> tuple[float, float, bytes]:

@@ -45,7 +45,7 @@ def _tally(job: str, folder: Path, *names: str, **options: Any) -> Tally:
     from beam_pipeline.dataset.workspace import Workspace
     from beam_pipeline.settings import JOBS
     from tests import cloud
-    from tests.test_gcs import copy_tree
+    from tests.helpers import copy_tree
 
     tally, scatter, plan = Tally(), Workspace.scatter, commit.plan_commit
 
@@ -56,8 +56,11 @@ def _tally(job: str, folder: Path, *names: str, **options: Any) -> Tally:
     def planned(graph: Any, written: Any, build: Any) -> None:
         survey = Survey.load(build.workspace)
         tally.rows, tally.tables = survey.counts.examples.total(), len(survey.rows)
-        tally.spilled, tally.written = survey.counts.spilled_bytes, sum(own.file["bytes"] for own in written.receipts)
-        tally.shards, tally.receipts = len(written.receipts), len(pickle.dumps(written.receipts))
+        tally.spilled, tally.written = (
+            survey.counts.spilled_bytes,
+            sum(shard.receipt.file["bytes"] for shard in written.shards),
+        )
+        tally.shards, tally.receipts = len(written.shards), len(pickle.dumps(written.shards))
         plan(graph, written, build)
 
     with (
@@ -90,7 +93,7 @@ def _project(name: str, tallies: list[Tally], rows: float, rows_in_a_table: floa
 
     for tally in tallies:
         print(f"  {tally}", flush=True)
-    small, large = (np.array(dataclasses.astuple(own)) for own in tallies[-2:])
+    small, large = (np.array(dataclasses.astuple(tally)) for tally in tallies[-2:])
     whole = Tally(*(large + (large - small) * (rows - large[0]) / (large[0] - small[0])))
     whole.tables, whole.shards = rows / rows_in_a_table, shard_count(whole.written)
     whole.receipts = whole.shards * tallies[-1].receipts / tallies[-1].shards
@@ -103,5 +106,5 @@ def scale() -> None:
     speech = [_tally("asr", corpora.utterances(hours)) for hours in (0.25, 1, 4)]
     _project("100,000 hours", speech, speech[-1].rows / 4 * 100_000, 500, shuffles=2)
     sizes = (25_000, 100_000, 400_000)
-    text = [_tally("translation", corpora.pairs(own), "text.src", "text.tgt", max_length=48) for own in sizes]
+    text = [_tally("translation", corpora.pairs(size), "text.src", "text.tgt", max_length=48) for size in sizes]
     _project("a billion pairs", text, 1e9, text[-1].rows / text[-1].tables, shuffles=1)

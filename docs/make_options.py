@@ -5,6 +5,7 @@ from pathlib import Path
 
 from beam_pipeline.settings import JOBS
 from beam_pipeline.settings.options import flag
+from beam_pipeline.settings.segment import SegmentSettings
 from launch.arguments import COMMAND_FLAGS, help_of, value_of
 
 INTRODUCTION = """# Options
@@ -12,7 +13,8 @@ INTRODUCTION = """# Options
 Made from `beam_pipeline/settings/` by `make generated`.
 
 - A switch such as `--ctc` has the opposite `--no-ctc`. Nothing may be abbreviated.
-- Beam's own options pass through in Beam's spelling. An option that neither knows is an error.
+- Beam's own options pass through in Beam's spelling. An option that neither knows is an error. `--update` is
+  tpuprep's: Beam's is for streaming jobs.
 - Exit status: 0 done, 1 failed, 2 bad usage, 130 interrupted.
 - `--config FILE` takes the same names as YAML keys, with `-` or `_`, and Beam's options too. Paths in it are relative
   to the working directory. It also takes a `dataset.json`, whose settings then make the same dataset again.
@@ -21,7 +23,10 @@ Made from `beam_pipeline/settings/` by `make generated`.
   Compression, packing, buckets, `--long-clips`, `--truncate` and `--subsampling` default to the earlier run's, and
   its columns and label pattern are tried first.
 - `--dry-run` reads for about three seconds and runs the real steps on a sample, locally. An archive is unpacked to a
-  temporary folder first, which takes as long as it takes.
+  temporary folder first, which takes as long as it takes. With `--update`, it indexes the whole corpus and says what
+  would change.
+- The options of `inspect`, `remove`, `subset` and `export` are in [catalog.md](catalog.md), and those of `score`
+  in [score.md](score.md). Each also has a `--help`.
 """
 
 
@@ -36,6 +41,9 @@ def page() -> str:
             jobs_of.setdefault((usage, text), []).append(job)
     for (usage, text), jobs in jobs_of.items():
         rows.setdefault("all jobs" if len(jobs) == len(JOBS) else ", ".join(jobs), []).append(f"| `{usage}` | {text} |")
+    for field in dataclasses.fields(SegmentSettings):
+        usage = f"{flag(field.name)} {value_of(field)}".strip()
+        rows.setdefault("segment", []).append(f"| `{usage}` | {help_of(SegmentSettings, field)} |")
     tables = (
         f"\n## For {jobs}\n\n| Option | Meaning |\n|---|---|\n" + "\n".join(lines) + "\n"
         for jobs, lines in rows.items()

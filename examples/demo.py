@@ -17,7 +17,8 @@ import tpuprep
 def trained(data: tpuprep.PreparedData) -> keras.Model:
     convolutions = [keras.layers.Conv2D(filters, 3, 2, "same", activation="relu") for filters in (8, 16, 32, 64)]
     model = keras.Sequential([*convolutions, keras.layers.GlobalMaxPool2D(), keras.layers.Dense(len(WORDS), "softmax")])
-    model.compile(keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy", weighted_metrics=["accuracy"])
+    loss = keras.losses.SparseCategoricalCrossentropy(reduction="mean_with_sample_weight")
+    model.compile(keras.optimizers.Adam(3e-3), loss, weighted_metrics=["accuracy"])
     model.fit(data.keras_dataset("train", 16), steps_per_epoch=20 * data.steps("train", 16), verbose=0)
     return model
 

@@ -99,7 +99,9 @@ def main() -> None:
 
     for split in (split for split in data.splits if split != "train"):
         held_out = data.grain_dataset(split, arguments.batch_size, **host)
-        hits = sum(float(correct(state[0], jax.make_array_from_process_local_data(by_row, own))) for own in held_out)
+        hits = sum(
+            float(correct(state[0], jax.make_array_from_process_local_data(by_row, batch))) for batch in held_out
+        )
         print(f"{split} accuracy {hits / data.splits[split]:.4f}, on {jax.device_count()} devices")
 
 

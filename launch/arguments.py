@@ -3,14 +3,16 @@
 import argparse
 import dataclasses
 import importlib.util
+import math
 import re
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import tpuprep
-from beam_pipeline.settings import JOBS, Settings
+from beam_pipeline.settings import JOBS
 from beam_pipeline.settings.options import default_of, flag, refuse_beam_dry_run
+from beam_pipeline.settings.segment import SegmentSettings
 from launch.config import read_config
 from tpuprep.errors import UsageError, suggest
 
@@ -21,20 +23,36 @@ COMMAND_FLAGS = {
     "--verbose": "Show TensorFlow's and Beam's logs",
 }
 _TOOLS = {
-    "inspect": "Show a dataset's splits, features and a few examples.",
+    "inspect": "Show a dataset's splits, features and a few examples, or look examples up.",
     "verify": "Check a dataset's counts, checksums, schema and graph.",
-    "export": "Write a SavedModel, or a TFLite file, that preprocesses raw input.",
+    "score": "Have a pretrained model find the transcripts or translations that are wrong.",
+    "remove": "Take examples out of a dataset, without its corpus. They must meet all that is given.",
+    "subset": "Write some of a dataset's examples to a new one with the same graph.",
+    "export": "Write a SavedModel or TFLite file that preprocesses raw input, or the audio and text as Parquet.",
 }
+_WITH_SETTINGS: dict[str, Any] = {**JOBS, "segment": SegmentSettings}
+# What most people need of each job, after --input and --output. Its --help starts with these.
+_USUAL_OPTIONS = {
+    "keywords": "holdout features max_seconds classes unknown silence store update overwrite",
+    "translation": "target holdout model prompt tokenizer max_length pack dedupe update overwrite",
+    "asr": "holdout model language lowercase timestamps features store buckets update overwrite",
+    "speech-pairs": "target holdout features target_features max_seconds store update overwrite",
+    "audio": "holdout features max_seconds buckets store update overwrite",
+    "arrays": "holdout one_hot_of update overwrite",
+    "segment": "align_with transcribe_with language min_seconds max_seconds overwrite",
+}
+_PIPELINE_TOOLS = ("remove", "subset", "export", "score")  # These take Beam's options too.
+_WHERE = """A condition on the catalog's columns, such as "speaker = '32' AND seconds > 10\""""
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if wrong := re.search(r"invalid choice: '(.*?)'", message):
-            message = f"There is no command {wrong[1]}.{suggest(wrong[1], [*JOBS, *_TOOLS])}"
+            message = f"There is no command {wrong[1]}.{suggest(wrong[1], [*JOBS, 'segment', *_TOOLS])}"
         raise UsageError(f"{message.removesuffix('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`.")
 
 
-def help_of(kind: type[Settings], field: dataclasses.Field[Any]) -> str:
+def help_of(kind: Any, field: dataclasses.Field[Any]) -> str:
     text, default = field.metadata["option"].help, default_of(field)
     if field.name == "format":
         return f"{text}: {', '.join(kind.formats)}"
@@ -53,7 +71,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"tpuprep {tpuprep.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, kind in JOBS.items():
+    for name, kind in _WITH_SETTINGS.items():
         job = commands.add_parser(
             name,
             help=kind.__doc__,
@@ -62,36 +80,96 @@ def make_parser() -> argparse.ArgumentParser:
             epilog="Beam's own options pass through in its spelling, as in --runner DataflowRunner --temp_location gs://...",
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
+            add_help=False,
         )
-        for field in dataclasses.fields(kind):
-            text = help_of(kind, field).replace("%", "%%")
-            if field.type is bool:
-                job.add_argument(flag(field.name), action=argparse.BooleanOptionalAction, help=text)
-            else:
-                action = "append" if typing.get_origin(field.type) in (Sequence, dict) else "store"
-                job.add_argument(flag(field.name), action=action, metavar=value_of(field), help=text)
-        job.add_argument("--config", metavar="FILE", default=None, help=COMMAND_FLAGS["--config"])
-        job.add_argument("--dry-run", action="store_true", default=False, help=COMMAND_FLAGS["--dry-run"])
+        _add_settings(job, kind, ["input", "output", *_USUAL_OPTIONS[name].split()], is_job=name in JOBS)
     for name, text in _TOOLS.items():
         tool = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         tool.add_argument("directory", metavar="DIR", help="The --output of a finished run")
-    commands.choices["inspect"].add_argument("--json", action="store_true", help="Print JSON, for scripts")
-    commands.choices["export"].add_argument(
-        "--output", metavar="MODEL_DIR", required=True, help="A new folder, or a new .tflite file"
-    )
-    for command in commands.choices.values():
-        command.add_argument("--verbose", action="store_true", default=False, help=COMMAND_FLAGS["--verbose"])
+        tool.add_argument("--verbose", action="store_true", help=COMMAND_FLAGS["--verbose"])
+    _add_options_of_tools(commands.choices)
     return parser
 
 
+def _add_settings(command: argparse.ArgumentParser, kind: Any, usual_names: list[str], is_job: bool) -> None:
+    usual, others = (command.add_argument_group(title) for title in ("the usual options", "all other options"))
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    for name in dict.fromkeys([*usual_names, *fields]):
+        field, group = fields[name], usual if name in usual_names else others
+        text = help_of(kind, field).replace("%", "%%")
+        if field.type is bool:
+            group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=text)
+        else:
+            action = "append" if typing.get_origin(field.type) in (Sequence, dict) else "store"
+            group.add_argument(flag(name), action=action, metavar=value_of(field), help=text)
+    command.set_defaults(config=None, dry_run=False, verbose=False)
+    if is_job:
+        usual.add_argument("--dry-run", action="store_true", help=COMMAND_FLAGS["--dry-run"])
+        others.add_argument("--config", metavar="FILE", help=COMMAND_FLAGS["--config"])
+    others.add_argument("--verbose", action="store_true", help=COMMAND_FLAGS["--verbose"])
+    others.add_argument("-h", "--help", action="help", help="Show this")
+
+
+def _add_options_of_tools(tools: Mapping[str, argparse.ArgumentParser]) -> None:
+    inspect, remove, subset, export, score = (tools[name].add_argument for name in ("inspect", *_PIPELINE_TOOLS))
+    inspect("--json", action="store_true", help="Print JSON, for scripts")
+    inspect("--id", action="append", default=[], help="Show the example with this id; repeatable")
+    for add in (inspect, remove, subset):
+        add("--where", metavar="SQL", help=_WHERE)
+    inspect(
+        "--limit", type=_above_zero(int), metavar="N", help="Show at most so many (default: 20, or all with --json)"
+    )
+    remove("--ids", metavar="FILE", help="A file with one id on each line")
+    remove(
+        "--findings", metavar="KIND,...", action="append", default=[], help="The examples with these kinds of finding"
+    )
+    remove("--dry-run", action="store_true", help="Show what would go, and change nothing")
+    subset("--output", metavar="DIR", required=True, help="The new dataset's folder")
+    subset("--hours", type=_above_zero(float), metavar="H", help="Draw up to so many hours of train")
+    subset("--examples", type=_above_zero(int), metavar="N", help="Draw so many examples of train")
+    subset("--seed", type=int, metavar="N", help="Fixes that draw; by default the dataset's")
+    subset("--overwrite", action="store_true", help="Replace the dataset in --output once the new one is ready")
+    export("--output", metavar="PATH", required=True, help="A new folder, or a new .tflite file")
+    export("--format", choices=("model", "parquet"), default="model", help="parquet is for Hugging Face datasets")
+    score(
+        "--with",
+        dest="model",
+        metavar="NAME_OR_DIR",
+        help="Whisper or a CTC model for speech, and a sentence encoder for text "
+        "(default: the last one used, else openai/whisper-small or sentence-transformers/LaBSE)",
+    )
+    score("--language", metavar="CODE", help="The one that is spoken, where the dataset does not say")
+    score("--audio-root", metavar="DIR", help="Where the corpus has moved to")
+    for add in (remove, subset, export, score):
+        add(
+            "--local-workers",
+            type=_above_zero(int),
+            metavar="N",
+            help="Workers of a local run; by default one for each core",
+        )
+
+
+def _above_zero(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not above 0")
+        return value
+
+    return number
+
+
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """For a job, the result has `settings` and `beam_args`."""
+    """For a job, the result has `settings`. For any command that runs a pipeline, it has `beam_args`."""
     parsed, rest = make_parser().parse_known_args(argv)
-    if parsed.command not in JOBS:
+    if parsed.command in _PIPELINE_TOOLS and getattr(parsed, "format", None) != "model":
+        _check_beam_args(rest, parsed.command, [flag(name) for name in vars(parsed)])
+        parsed.beam_args = rest
+        return parsed
+    if parsed.command not in _WITH_SETTINGS:
         if rest:
             raise UsageError(f"{parsed.command} does not take {rest[0]}. See `tpuprep {parsed.command} --help`.")
         return parsed
-    kind = JOBS[parsed.command]
+    kind = _WITH_SETTINGS[parsed.command]
     fields = {field.name: field for field in dataclasses.fields(kind)}
     _check_beam_args(rest, parsed.command, [*map(flag, fields), *COMMAND_FLAGS])
     given = {name: value for name, value in vars(parsed).items() if name in fields}

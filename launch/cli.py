@@ -12,11 +12,12 @@ from typing import NoReturn
 
 import tpuprep
 from beam_pipeline.files import storage
-from launch import arguments, process
+from launch import arguments, editing, process
 from launch.log import Log
 from launch.summary import dry_run_summary, summary
 from launch.terminal import show
 from tpuprep.errors import Crash, TpuprepError, UsageError, counted
+from tpuprep.manifest import MANIFEST
 
 
 def entry() -> NoReturn:
@@ -38,7 +39,13 @@ def main(argv: Sequence[str], own_process: bool = False) -> int:
             logging.basicConfig(level=logging.INFO, force=True)
         elif own_process:
             log = Log()
-        return _COMMANDS[parsed.command](parsed) if parsed.command in _COMMANDS else _job(parsed, own_process)
+        if "beam_args" not in parsed:
+            return _COMMANDS[parsed.command](parsed)
+        if parsed.command in ("score", "segment"):
+            from launch import models
+
+            return models.run(parsed, own_process)
+        return _job(parsed, own_process) if "settings" in parsed else editing.run(parsed, own_process)
     except TpuprepError as error:
         keep_log = isinstance(error, Crash)
         show(f"tpuprep: {error}".split("\n"), sys.stderr)
@@ -74,17 +81,25 @@ def _job(parsed: argparse.Namespace, own_process: bool) -> int:
         from beam_pipeline.dry_run import estimate
         from launch.progress import Progress
 
-    if parsed.dry_run:
+    output = parsed.settings.output
+    is_update = parsed.settings.update and output and storage.stat(f"{storage.absolute(output)}/{MANIFEST}")
+    if parsed.dry_run and not is_update:
         show(dry_run_summary(estimate(parsed.settings)))
         return 0
     with contextlib.closing(Progress()) as progress:
-        manifest = watched_run(parsed.settings, parsed.beam_args, progress, fork)
-    output = parsed.settings.output
+        manifest = watched_run(parsed.settings, parsed.beam_args, progress, fork, only_plans=parsed.dry_run)
+    if parsed.dry_run:
+        return 0
     show(summary(manifest, output) if manifest else [f"The dataset is ready once {output}/dataset.json exists."])
     return 0
 
 
 def _inspect(parsed: argparse.Namespace) -> int:
+    if parsed.id or parsed.where is not None:
+        from launch import lookup
+
+        show(lookup.shown(tpuprep.load(parsed.directory), parsed.id, parsed.where, parsed.limit, parsed.json))
+        return 0
     import tensorflow as tf
 
     from launch import inspection

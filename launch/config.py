@@ -10,7 +10,9 @@ from typing import Any
 import yaml
 
 from beam_pipeline.files import storage
+from beam_pipeline.jobs.batches import batches_of
 from beam_pipeline.settings import Settings
+from beam_pipeline.settings.base import is_built_in
 from beam_pipeline.settings.options import STORAGE, convert, default_of, flag, is_function
 from tpuprep.errors import UsageError, size_text, suggest
 
@@ -76,15 +78,16 @@ def _recorded_settings(
     """A `dataset.json` may come from anyone, so it never has code loaded: that takes the user's own word."""
     if manifest.get("job") != kind.job or not isinstance(manifest.get("settings"), dict):
         raise UsageError(f"{path} is from `tpuprep {manifest.get('job')}`. Run that job with it.")
+    settings = _settings_now(path, manifest, flags)
     fields, recorded = {field.name: field for field in dataclasses.fields(kind)}, {}
     # What one model has decided does not hold for another.
     of_model = (
         [*manifest["model"].get("settings", ()), *_OF_ANY_MODEL] if "model" in manifest and "model" in flags else []
     )
-    for name, value in (item for item in manifest["settings"].items() if item[0] not in of_model):
+    for name, value in (item for item in settings.items() if item[0] not in of_model):
         if name not in fields:  # Beam's own options can name code too.
             raise UsageError(f"{path} has the setting {name!r}, which this tpuprep lacks. Upgrade tpuprep.")
-        names_code = is_function(fields[name]) or (name == "format" and value not in kind.formats)
+        names_code = is_function(fields[name]) or (name == "format" and not is_built_in(value, kind.formats))
         if value and names_code and name not in flags:
             raise UsageError(
                 f"{path} was made with code that is not tpuprep's, and naming it there does not run it. "
@@ -96,6 +99,17 @@ def _recorded_settings(
         ):
             recorded[name] = value
     return {name: value for name, value in recorded.items() if value != []}
+
+
+def _settings_now(path: str, manifest: Any, flags: Collection[str]) -> dict[str, Any]:
+    """Those of the last update, if there was one. No one command makes a dataset that was changed in other ways."""
+    batches = list(batches_of(manifest).values())
+    if (len(batches) > 1 or manifest.get("removals")) and not {"input", "append", "update"} & set(flags):
+        raise UsageError(
+            f"{path} is of a dataset that has had an --append, a removal or a subset, so its settings alone would make "
+            "another one. Its report has the commands. To use the settings for some input, give --input."
+        )
+    return batches[0]
 
 
 def _yaml_entries(path: str, content: bytes) -> list[tuple[str, str, Any]]:

@@ -5,14 +5,18 @@ import contextlib
 import ctypes
 import gc
 import os
+import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from beam_pipeline.files.ahead import AT_ONCE, stay_on_one_thread
 from beam_pipeline.settings import Settings
-from beam_pipeline.settings.findings import FindingSettings
 from beam_pipeline.settings.machine import CAN_FORK, allowed_cores, cores
+from beam_pipeline.settings.text import TextSettings
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
+# Beam and TensorFlow import these wherever they are installed, for features that a pipeline of ours never uses.
+_OPTIONAL_LIBRARIES = ("jax", "scipy", "bson", "google.cloud.bigquery", "google.cloud.pubsub")
 
 
 def prepare_imports() -> None:
@@ -20,6 +24,12 @@ def prepare_imports() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # So that the limits in `tune` hold for Arrow too.
     os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # No thread may be running at the fork.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def prepare_models() -> None:
+    """For the processes that run a model. A layer's large buffers are then reused, and not mapped anew each time."""
+    os.environ.setdefault("MALLOC_MMAP_MAX_", "0")
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(512 << 20))
 
 
 def may_fork(beam_args: Sequence[str]) -> bool:
@@ -48,24 +58,35 @@ def tune(workers: int | None, fork: bool) -> None:
 
 
 @contextlib.contextmanager
-def importing(settings: Settings) -> Iterator[None]:
+def importing(settings: Settings | None) -> Iterator[None]:
     """Imports make millions of objects that live for good; collecting among them is a fifth of start-up.
 
     They also leave a core idle, which loads the language identifier. Forked workers then share it.
     """
     gc.disable()
     try:
-        with concurrent.futures.ThreadPoolExecutor(1) as spare:
-            if (
-                isinstance(settings, FindingSettings)
-                and settings.findings
-                and "other_language" in settings.finding_kinds
-            ):
+        with _without(_OPTIONAL_LIBRARIES), concurrent.futures.ThreadPoolExecutor(1) as spare:
+            if isinstance(settings, TextSettings) and settings.findings:
                 from beam_pipeline.jobs.findings.identifier import identifier
 
                 spare.submit(identifier)
+            from beam_pipeline.runners.local.lookups import remember_what_beam_looks_up
+
+            remember_what_beam_looks_up()
             yield
     finally:
         gc.freeze()
         gc.set_threshold(20_000)  # Tracing a graph does much the same.
         gc.enable()
+
+
+@contextlib.contextmanager
+def _without(libraries: Sequence[str]) -> Iterator[None]:
+    """Within it they seem not to be installed. The user's own code, which is loaded later, can import them."""
+    hidden: dict[str, Any] = dict.fromkeys(name for name in libraries if name not in sys.modules)
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]

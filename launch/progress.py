@@ -12,7 +12,9 @@ from rich.text import Text
 from beam_pipeline.runners.base import Watcher
 from tpuprep.errors import one_line
 
-_STAGES = ("unpacked", "read", "checked", "analysed", "shuffled", "written")
+_STAGES = ("unpacked", "read", "checked", "analysed", "shuffled", "scored", "heard", "transcribed", "copied", "written")
+_IN_SECONDS = ("heard", "transcribed")
+_OF_MODELS = ("scored", "heard")
 _LOG_SECONDS = 5
 
 
@@ -31,7 +33,11 @@ class Progress(Watcher):
     def progress(self, counts: Mapping[str, int], total: int | None) -> None:
         now, stage = time.monotonic(), next((stage for stage in reversed(_STAGES) if counts.get(stage)), None)
         if stage != self._stage:
-            self._stage, self._began = stage or "", self._seen
+            # A model's first count comes only after a whole task, which began with the silence before it.
+            self._stage, self._began = (
+                stage or "",
+                self._began if stage in _OF_MODELS and not self._stage else self._seen,
+            )
         self._seen = now
         if stage is None:
             return
@@ -56,11 +62,15 @@ def progress_line(stage: str, counts: Mapping[str, int], total: int | None, seco
     done, rate = counts[stage], counts[stage] / max(seconds, 0.01)
     if stage == "checked":
         total = counts.get("read")
+    elif stage == "copied":
+        total = None
     resumed, rejected = (counts.get(name, 0) if stage == "written" else 0 for name in ("resumed", "rejected"))
+    resumed += counts.get(f"resumed {stage}", 0)
     line = f"{stage} {done:,} so far, {rate:,.0f}/s"
     if total:
         left = datetime.timedelta(seconds=round(max(total - done - resumed - rejected, 0) / rate))
-        line = f"{stage} {done + resumed:,} of {max(total, done):,}, {rate:,.0f}/s, {left} left"
+        unit = " s" if stage in _IN_SECONDS else ""
+        line = f"{stage} {done + resumed:,} of {max(total, done):,}{unit}, {rate:,.0f}/s, {left} left"
     reasons = [
         f"{count:,} {name.removeprefix('rejected ')}" for name, count in counts.items() if name.startswith("rejected ")
     ]

@@ -1,14 +1,29 @@
 """What is printed after a run, and for `--dry-run`."""
 
+import math
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from launch.terminal import columns
 from tpuprep.errors import counted, size_text
-from tpuprep.manifest import FINDINGS, REJECTS, REPORT, Manifest, hours_text, unused_lines
+from tpuprep.manifest import (
+    FINDINGS,
+    REJECTS,
+    REPORT,
+    Manifest,
+    has_catalog,
+    hours_text,
+    score_lines,
+    stored_shapes,
+    unused_lines,
+)
+from tpuprep.roles import with_role
 
 if TYPE_CHECKING:
     from beam_pipeline.dry_run import Estimate
+
+_LEAST_SAVED_SHARE, _LEAST_SAVED_BYTES = 0.6, 2_000_000  # 16 bits alone save a half.
 
 
 def split_table(manifest: Manifest) -> list[str]:
@@ -32,18 +47,18 @@ def split_table(manifest: Manifest) -> list[str]:
 def _language_table(manifest: Manifest) -> list[str]:
     sides = [side for side, info in manifest["vocabularies"].items() if info["tokenizer"] != "label"]
     rows = [
-        (f"{name}, {language}", f"{own['inputs']:,}", *(f"{own['unknown_rate'][side]:.2%}" for side in sides))
+        (f"{name}, {language}", f"{figures['inputs']:,}", *(f"{figures['unknown_rate'][side]:.2%}" for side in sides))
         for name, split in manifest["splits"].items()
-        for language, own in split.get("languages", {}).items()
+        for language, figures in split.get("languages", {}).items()
     ]
     return columns([("language", "inputs", *(f"unknown {side} tokens" for side in sides)), *rows]) if rows else []
 
 
 def feature_table(features: Mapping[str, Any], buckets: list[int] | None) -> list[str]:
-    origins = {f["from"] for f in features.values() if "from" in f}
+    packed = {"samples": ("int16", "[samples]"), "compact_frames": ("float16", "[real frames, bins]")}
     rows = [
-        (name, "int16", "[samples]")
-        if name in origins
+        (name, *packed[f["role"]])
+        if f["role"] in packed
         else (name, f["dtype"], str(f["shape"]).replace("None", "bucket") + ", made on loading" * ("from" in f))
         for name, f in features.items()
     ]
@@ -66,9 +81,7 @@ def vocabulary_line(manifest: Manifest) -> Iterator[str]:
 
 def summary(manifest: Manifest, directory: str) -> Iterator[str]:
     yield from split_table(manifest)
-    shapes = [
-        f"{name} {f['shape']}" for name, f in manifest["features"].items() if f["shape"] and not name.endswith("mask")
-    ]
+    shapes = [f"{name} {f['shape']}" for name, f in manifest["features"].items() if f["shape"] and f["role"] != "mask"]
     if shapes:
         yield f"Shapes as stored: {', '.join(shapes[:4])}".replace(
             "None", "/".join(map(str, manifest["buckets"] or []))
@@ -80,24 +93,43 @@ def summary(manifest: Manifest, directory: str) -> Iterator[str]:
             yield f"Rejected from {name}: {counts} (see {REJECTS})"
     if manifest["leaks"] and len(manifest["splits"]) > 1:
         yield f"Leaks between splits: {', '.join(f'{count:,} {kind}' for kind, count in manifest['leaks'].items())}"
-    yield from finding_lines(manifest)
+    yield from finding_lines(manifest, directory)
     yield from (f"Not used: {line}" for line in unused_lines(manifest))
     unused = manifest.get("unused", {}).get("audio", {}).get("examples", ())
     if "silence" in manifest["settings"] and any("/_background_noise_/" in path for path in unused):
         yield "With --silence, the background noise becomes a class of its own."
     yield from (f"Warning: {warning}" for warning in manifest["warnings"])
+    yield from _smaller_store(manifest)
     if manifest["settings"].get("report_audio"):
         yield "The report holds a few of the clips; --no-report-audio leaves them out."
     yield f"The dataset is in {directory}. Open {REPORT} there to see it."
 
 
-def finding_lines(manifest: Manifest) -> Iterator[str]:
+def _smaller_store(manifest: Manifest) -> Iterator[str]:
+    if manifest["settings"].get("store") != "features":
+        return
+    size = sum(shard["bytes"] for split in manifest["splits"].values() for shard in split["shards"])
+    saved = 0.0
+    for split in manifest["splits"].values():
+        for name in split["real_share"].keys() & with_role(manifest, "input_frames", "target_frames").keys():
+            values = (s["examples"] * math.prod(stored_shapes(manifest, s["bucket"])[name]) for s in split["shards"])
+            saved += sum(values) * (4 - 2 * split["real_share"][name])
+    if manifest["settings"]["compression"] == "none" and saved > max(_LEAST_SAVED_SHARE * size, _LEAST_SAVED_BYTES):
+        yield f"With --store compact, these {size_text(size)} would be about {size_text(size - saved)}."
+
+
+def finding_lines(manifest: Manifest, directory: str) -> Iterator[str]:
+    yield from score_lines(manifest)
     for kind, found in manifest.get("findings", {}).items():
         example, count = found["examples"][0], sum(found["splits"].values())
         where = f" in {counted(count, 'example')}, such as {example['id']}" if count else ""
         yield f"Found {kind}{where}: {example['detail']}"
-    if any(found["splits"] for found in manifest.get("findings", {}).values()):
-        yield f"Those examples are kept, and listed in {FINDINGS}; --drop-findings KIND,... drops them from train."
+    if kinds := ",".join(kind for kind, found in manifest.get("findings", {}).items() if found["splits"]):
+        removal = f"To take them out: {shlex.join(['tpuprep', 'remove', directory, '--findings', kinds])}"
+        remedy = (
+            removal if has_catalog(manifest) else f"With --overwrite, --drop-findings {kinds} drops them from train."
+        )
+        yield f"Those examples are kept, and listed in {FINDINGS}. {remedy}"
 
 
 def dry_run_summary(estimate: "Estimate") -> Iterator[str]:

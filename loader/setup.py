@@ -22,5 +22,6 @@ setup(
     extras_require={
         "audio": ["av", "soundfile>=0.13", "soxr"],
         "jax": ["google-cloud-storage>=2", "grain>=0.2.9", "ml-dtypes"],
+        "torch": ["accelerate>=1", "google-cloud-storage>=2", "pyarrow", "torch>=2.4", "transformers>=5"],
     },
 )

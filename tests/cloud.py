@@ -1,6 +1,8 @@
-"""Stand-ins on loopback: Cloud Storage behind a proxy that can fail, and Dataflow's API."""
+"""Stand-ins on loopback: Cloud Storage behind a proxy that can fail, Dataflow's API, and a mirror of the hub."""
 
 import contextlib
+import gzip
+import hashlib
 import http.client
 import http.server
 import json
@@ -13,8 +15,9 @@ from pathlib import Path
 
 from gcp_storage_emulator.server import create_server
 
-from beam_pipeline.files import gcs, storage
+from beam_pipeline.files import storage
 from tests.helpers import clean_environment
+from tpuprep import gcs
 
 BUCKET = "gs://bucket"
 
@@ -22,25 +25,29 @@ BUCKET = "gs://bucket"
 class _Handler(http.server.BaseHTTPRequestHandler):
     def handle_any(self):
         body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+        self.server.arrived(self.client_address[0], self.path, body)
         status, headers, content = self.server.answer(self.command, self.path, self.headers, body)
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(content)}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(content)
+        self.wfile.write(b"" if self.command == "HEAD" else content)
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
+    do_HEAD = do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
 
     def log_message(self, *_):
         pass
 
 
 class _Server(http.server.ThreadingHTTPServer):
-    request_queue_size = 128
+    """`arrived(address, path, body)` hears of each request before it is answered."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.address = f"http://localhost:{self.server_port}"
+    request_queue_size = 128
+    arrived = staticmethod(lambda address, path, body: None)
+
+    def __init__(self, host="localhost"):
+        super().__init__((host, 0), _Handler)
+        self.address = f"http://{host}:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_):
@@ -58,10 +65,10 @@ class Storage(_Server):
     `requests` has each one's method, path and bytes either way. The emulator cannot move an object, so this does.
     """
 
-    def __init__(self, port):
-        super().__init__()
+    def __init__(self, port, host):
+        super().__init__(host)
         self.failure, self.failed, self.most_at_once = lambda method, path: None, [], 0
-        self.requests, self.can_move = [], True
+        self.requests, self.can_move, self.transcoded = [], True, False
         self._port, self._lock, self._waiting = port, threading.Lock(), []
 
     def answer(self, method, path, headers, body):
@@ -73,8 +80,20 @@ class Storage(_Server):
                 self.failed.append(status)
                 return _json(status, {"error": {"code": status, "message": "injected"}})
             reply = self._move(path) if "/moveTo/o/" in path else self._emulated(method, path, headers, body)
+            if "alt=media" in path and reply[0] < 300 and self.transcoded and self._is_transcoded(path):
+                reply[1]["Content-Encoding"] = "gzip"
             self.requests.append((method, path, len(body) + len(reply[2])))
             return reply
+
+    def _is_transcoded(self, path):
+        described = self._emulated("GET", path.removeprefix("/download").partition("?")[0], {}, b"")
+        return json.loads(described[2]).get("contentEncoding") == "gzip"
+
+    def upload_transcoded(self, path, content):
+        """As `gcloud storage cp --gzip-local-all` does."""
+        self.transcoded, blob = True, gcs._blob(path)
+        blob.content_encoding = "gzip"
+        blob.upload_from_string(gzip.compress(content))
 
     def _move(self, path):
         if not self.can_move:
@@ -94,14 +113,14 @@ class Storage(_Server):
 
 
 @contextlib.contextmanager
-def storage_emulator(monkeypatch):
+def storage_emulator(monkeypatch, host="localhost"):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     emulator = create_server("127.0.0.1", port, in_memory=True, default_bucket="bucket")
     emulator.start()
     try:
-        with Storage(port) as proxy:
+        with Storage(port, host) as proxy:
             monkeypatch.setenv("STORAGE_EMULATOR_HOST", proxy.address)
             monkeypatch.setattr(gcs, "_cannot_move", set())
             gcs._client.cache_clear()
@@ -109,6 +128,22 @@ def storage_emulator(monkeypatch):
     finally:
         emulator.stop()
         gcs._client.cache_clear()
+
+
+class HubMirror(_Server):
+    """Serves a folder's files as those of any model, and answers no other question."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self._folder = folder
+
+    def answer(self, method, path, headers, body):
+        if "/resolve/" not in path:
+            return _json(403, {"error": "not served"})
+        file, commit = self._folder / path.rpartition("/")[2], {"X-Repo-Commit": "a" * 40}
+        if not file.exists():  # The hub itself would say which kind of thing is missing.
+            return 404, {}, b""
+        return 200, commit | {"ETag": hashlib.sha1(file.read_bytes()).hexdigest()}, file.read_bytes()
 
 
 class Dataflow(_Server):
@@ -147,7 +182,9 @@ class Dataflow(_Server):
             folder.mkdir(parents=True)
             environment = job["request"]["environment"]
             storage.copy(environment["sdkPipelineOptions"]["options"]["pipelineUrl"], f"{folder}/pipeline.pb")
-            wheels = [own for own in environment["workerPools"][0]["packages"] if own["name"].endswith(".whl")]
+            wheels = [
+                package for package in environment["workerPools"][0]["packages"] if package["name"].endswith(".whl")
+            ]
             for wheel in wheels:
                 storage.copy(wheel["location"].replace("storage.googleapis.com/", "gs://"), f"{folder}/{wheel['name']}")
             install = ["-m", "pip", "install", "--no-deps", "--no-index", "--target", "site"]

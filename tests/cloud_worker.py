@@ -14,9 +14,8 @@ from apache_beam.portability import python_urns
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-assert importlib.util.find_spec("beam_pipeline").origin.startswith(os.getcwd()) and not importlib.util.find_spec(
-    "launch"
-)
+assert importlib.util.find_spec("beam_pipeline").origin.startswith(os.getcwd())
+assert not importlib.util.find_spec("launch")
 
 listen = grpc._server._Server.add_insecure_port
 grpc._server._Server.add_insecure_port = lambda server, address: listen(server, address.replace("[::]", "localhost"))

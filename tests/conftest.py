@@ -3,27 +3,44 @@ import os
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+from launch import process
+
+process.prepare_imports()  # As the command does for its own process, before TensorFlow is imported.
+process.tune(workers=2, fork=False)
+
 import functools
 import gc
 import subprocess
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import hypothesis
 import pytest
 
+from beam_pipeline.jobs.pretrained.files import fetch
+from beam_pipeline.runners.local.lookups import remember_what_beam_looks_up
 from tests import samples
 from tests.helpers import REPOSITORY, prepare
+from tpuprep import TpuprepError
 
+LONG_FILES = ("test_dataflow.py", "test_docs.py")
+MODELS_THAT_CI_MAY_LACK = ("openai/whisper-tiny.en",)
+
+remember_what_beam_looks_up()
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slowest files go first, so that one worker is not left with them at the end."""
-    slow = ("test_trainers.py", "test_jax.py", "test_models.py", "test_model_tokenizers.py", "test_faults.py")
+    for item in items:
+        if {"corpora", "model", "hub"} & set(item.fixturenames) or item.path.name in LONG_FILES:
+            item.add_marker("long")
+    # The slowest files go first, so that one worker is not left with them at the end.
+    slow = (*LONG_FILES, "test_model_tokenizers.py", "test_faults.py", "test_waveforms.py")
     items.sort(key=lambda item: item.path.name not in slow)
 
 
@@ -51,35 +68,25 @@ def hard(corpora, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def hub():
-    """A function that gives a file of a Hugging Face model, or skips the test."""
-
-    def download(model, name):
-        import huggingface_hub
-
-        try:
-            return Path(huggingface_hub.hf_hub_download(model, name))
-        except Exception as error:
-            pytest.skip(f"{model} cannot be had: {type(error).__name__}")
-
-    return download
+@functools.cache
+def model_folder(name):
+    """A Hugging Face model's files but for its weights. Without them a test is skipped, and in CI it fails."""
+    try:
+        files = fetch(name, None)
+    except TpuprepError as error:
+        (pytest.fail if os.environ.get("CI") and name not in MODELS_THAT_CI_MAY_LACK else pytest.skip)(str(error))
+    return Path(huggingface_hub.try_to_load_from_cache(name, "config.json", revision=files.revision)).parent
 
 
 @pytest.fixture(scope="session")
 def model():
-    """A function that gives a folder with a Hugging Face model's files but for its weights, or skips the test."""
+    return model_folder
 
-    @functools.cache
-    def download(name):
-        import huggingface_hub
 
-        try:
-            return Path(huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model"]))
-        except Exception as error:
-            pytest.skip(f"{name} cannot be had: {type(error).__name__}")
-
-    return download
+@pytest.fixture(scope="session")
+def hub():
+    """A function that gives one file of a model."""
+    return lambda name, file: model_folder(name) / file
 
 
 @pytest.fixture(scope="session")

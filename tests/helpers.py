@@ -1,6 +1,7 @@
 """Running the command, and reading its output with none of our code."""
 
 import contextlib
+import csv
 import html.parser
 import io
 import itertools
@@ -16,7 +17,11 @@ import soundfile
 import tensorflow as tf
 
 import tpuprep
-from beam_pipeline.jobs.plan import Request
+from beam_pipeline import TranslationSettings
+from beam_pipeline.files import storage
+from beam_pipeline.jobs.plan import plan
+from beam_pipeline.jobs.resolved import resolve
+from beam_pipeline.jobs.steps.base import Corpus, before_tallies, fold
 from beam_pipeline.readers.rows import in_groups
 from launch.cli import main
 
@@ -45,13 +50,14 @@ def refusal(job, output, *arguments, status=1):
     """The message of a run that must fail and leave no dataset."""
     found, printed = command(job, "--output", output, *arguments)
     assert found == status, printed
-    assert "Traceback" not in printed and not (Path(output) / "dataset.json").exists()
+    assert "Traceback" not in printed
+    assert not (Path(output) / "dataset.json").exists()
     return printed[printed.index("tpuprep: ") :]
 
 
 def opened(settings):
     """The job, and its readers."""
-    return Request(settings).plan(copied=_COPIED.name)
+    return plan(resolve(settings), copied=_COPIED.name)
 
 
 def tables_of(job, readers):
@@ -64,10 +70,21 @@ def rows_of(settings):
     return [row for rows in tables_of(*opened(settings)) for row in rows.to_pylist()]
 
 
+def checked(job, rows):
+    """A table after the job's first steps, which need no tally."""
+    return fold(before_tallies(job.steps), rows, Corpus())
+
+
+def indexed(job, rows):
+    """A table after all the job's steps, as if it were the whole corpus."""
+    rows = checked(job, rows)
+    return fold(job.steps[len(before_tallies(job.steps)) :], rows, Corpus(job.census(rows)))
+
+
 def admitted(settings):
     """The same after the holdout and the checks that need only the row."""
     job, readers = opened(settings)
-    return [row for rows in tables_of(job, readers) for row in job.admit(rows).to_pylist()]
+    return [row for rows in tables_of(job, readers) for row in checked(job, rows).to_pylist()]
 
 
 def clean_environment(**more):
@@ -93,7 +110,10 @@ def records(directory, split="train"):
         row = {}
         for name, feature in tf.train.Example.FromString(record).features.feature.items():
             values, shape = getattr(feature, feature.WhichOneof("kind")).value, manifest["features"][name]["shape"]
-            if any(own.get("from") == name for own in manifest["features"].values()):
+            if manifest["features"][name].get("role") == "compact_frames":
+                row[name] = values[0]
+                continue
+            if any(feature.get("from") == name for feature in manifest["features"].values()):
                 row[name] = np.frombuffer(values[0], "<i2") / 32768
                 continue
             values = [value.decode() for value in values] if feature.HasField("bytes_list") else values
@@ -185,3 +205,19 @@ class Page(html.parser.HTMLParser):
 
     def handle_data(self, text):
         self.text += text
+
+
+def copy_tree(source, target):
+    for entry in storage.walk(str(source)):
+        storage.copy(entry.path, str(target) + entry.path.removeprefix(str(source)))
+
+
+def pairs_in(path, **settings):
+    return [
+        row["reason"] or (row["source"], row["target"]) for row in rows_of(TranslationSettings(input=path, **settings))
+    ]
+
+
+def as_csv(rows, **options):
+    csv.writer(file := io.StringIO(), **options).writerows(rows)
+    return file.getvalue()

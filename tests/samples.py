@@ -25,6 +25,7 @@ def arguments(job, folder, count=40):
         "translation": (_translation, ["--input", folder / "train.tsv", "--input", f"test={folder}/test.tsv"]),
         "asr": (_asr, ["--input", folder]),
         "speech-pairs": (_pairs, ["--input", folder / "from", "--target", folder / "to"]),
+        "audio": (_audio, ["--input", folder]),
         "arrays": (_arrays, ["--input", folder / "arrays.npz", "--holdout", "test=0.25", "--one-hot-of", "y=3"]),
     }[job]
     if not folder.exists():
@@ -57,6 +58,11 @@ def _asr(folder, count):
         write(folder / f"{split}.csv", table)
 
 
+def _audio(folder, count):
+    for number in range(count):
+        write(folder / _split(number) / f"{number}.wav", voice(number, 0.3 + number % 3 / 10))
+
+
 def _pairs(folder, count):
     for number in range(count):
         write(folder / f"from/{_split(number)}/{number}.wav", voice(number, 0.3 + number % 3 / 10))
@@ -72,3 +78,11 @@ def _arrays(folder, count):
         y=np.arange(count) % 3,
         m=random.random((count, 5)) > 0.5,
     )
+
+
+def clips_table(folder, rows, header="path,text"):
+    """Each row is its seconds, and then its cells."""
+    for number, (seconds, *_) in enumerate(rows):
+        write(folder / f"{number}.wav", tone(seconds, 200 + 50 * number) / 300 ** (number % 2), subtype="FLOAT")
+    lines = [",".join([f"{number}.wav", *cells]) for number, (_, *cells) in enumerate(rows)]
+    return write(folder / "rows.csv", "\n".join([header, *lines]))

@@ -51,7 +51,9 @@ def ctc(folder, model_type="hubert", letters="abcdefghijklmnopqrstuvwxyz'", **ex
     """With `letters`, it is laid out as a fine-tuned XLS-R is. Without, it was only pretrained."""
     transformers.Wav2Vec2FeatureExtractor(**{"return_attention_mask": True} | extractor).save_pretrained(folder)
     if letters:
-        write(folder / "vocab.json", json.dumps({own: n for n, own in enumerate([*letters, "|", "[UNK]", "[PAD]"])}))
+        write(
+            folder / "vocab.json", json.dumps({token: n for n, token in enumerate([*letters, "|", "[UNK]", "[PAD]"])})
+        )
         made = transformers.Wav2Vec2CTCTokenizer(folder / "vocab.json", unk_token="[UNK]", pad_token="[PAD]")
         made.save_pretrained(folder)
     transformers.AutoConfig.for_model(model_type, pad_token_id=len(letters) + 2).save_pretrained(folder)
@@ -77,16 +79,18 @@ def _fairseq(folder, sentences, **options):
     """The pieces of a new SentencePiece model in fairseq's order, and its map of characters."""
     from beam_pipeline.jobs.pretrained.piece_models import parse
 
-    own = pieces(folder / "sentencepiece.bpe.model", sentences, **options)
+    piece_model = pieces(folder / "sentencepiece.bpe.model", sentences, **options)
     characters = parse((folder / "sentencepiece.bpe.model").read_bytes()).normalizer_spec.precompiled_charsmap
-    return [*((name, 0.0) for name in ("<s>", "<pad>", "</s>", "<unk>")), *own[3:]], characters
+    return [*((name, 0.0) for name in ("<s>", "<pad>", "</s>", "<unk>")), *piece_model[3:]], characters
 
 
 def t5(folder, sentences=SENTENCES):
     """As mT5 is published: a SentencePiece model with bytes, and no tokenizer.json."""
-    own = pieces(folder / "spiece.model", sentences, pad_id=0, eos_id=1, unk_id=2, bos_id=-1, byte_fallback=True)
+    piece_model = pieces(
+        folder / "spiece.model", sentences, pad_id=0, eos_id=1, unk_id=2, bos_id=-1, byte_fallback=True
+    )
     write(folder / "tokenizer_config.json", json.dumps({"extra_ids": 0}))
-    return configured(folder, "mt5", vocab_size=len(own) + 12, decoder_start_token_id=0)
+    return configured(folder, "mt5", vocab_size=len(piece_model) + 12, decoder_start_token_id=0)
 
 
 def mbart(folder, sentences=SENTENCES, kind=transformers.MBartTokenizer):
@@ -128,3 +132,79 @@ def marian(folder, sentences=SENTENCES, languages=()):
     files = [f"{folder}/made/{name}" for name in ("s.spm", "t.spm", "vocab.json")]
     tokenizer = transformers.MarianTokenizer(*files, source_lang="en", target_lang="ROMANCE" if languages else "fr")
     return _saved(folder, tokenizer, "marian", len(tokens) - 1)
+
+
+LLAMA_WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"  # noqa: E501
+
+
+def _decoder(folder, tokenizer, model_type, chat_template):
+    tokenizer.chat_template = chat_template
+    tokenizer.save_pretrained(folder)
+    return configured(folder, model_type, vocab_size=len(tokenizer) + 5, max_position_embeddings=2048)
+
+
+def _trained_bytes(sentences):
+    trained = tokenizers.Tokenizer(tokenizers.models.BPE(ignore_merges=True))
+    steps = tokenizers.pre_tokenizers
+    words = steps.Split(tokenizers.Regex(LLAMA_WORDS), "isolated")
+    trained.pre_tokenizer = steps.Sequence([words, steps.ByteLevel(add_prefix_space=False, use_regex=False)])
+    trained.decoder = tokenizers.decoders.ByteLevel()
+    spaces = ["a  b   c.\n\nd \n e\t\tf"] * 200
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=2000, initial_alphabet=steps.ByteLevel.alphabet(), show_progress=False
+    )
+    trained.train_from_iterator([*sentences, *spaces], trainer)
+    return trained
+
+
+def llama3(folder, sentences=SENTENCES, is_chat=True):
+    """Its template trims each turn and tells the date. No merge gives its word " zebra"."""
+    saved = json.loads(_trained_bytes(sentences).to_str())
+    saved["model"]["vocab"].setdefault("\u0120zebra", len(saved["model"]["vocab"]))
+    trained = tokenizers.Tokenizer.from_str(json.dumps(saved))
+    names = ("begin_of_text", "end_of_text", "start_header_id", "end_header_id", "eot_id")
+    trained.add_special_tokens([f"<|{name}|>" for name in names])
+    start = ("<|begin_of_text|>", trained.token_to_id("<|begin_of_text|>"))
+    trained.post_processor = tokenizers.processors.TemplateProcessing(f"{start[0]} $A", special_tokens=[start])
+    end = "<|eot_id|>" if is_chat else "<|end_of_text|>"
+    head = "'<|start_header_id|>' + %s + '<|end_header_id|>\\n\\n'"
+    template = (
+        "{{ bos_token + "
+        + head % "'system'"
+        + " + 'Today: ' + ('soon' if strftime_now('%Y') else '') + '<|eot_id|>' }}"
+        "{% for turn in messages %}{{ " + head % "turn.role" + " + turn.content | trim + '<|eot_id|>' }}{% endfor %}"
+        "{% if add_generation_prompt %}{{ " + head % "'assistant'" + " }}{% endif %}"
+    )
+    tokenizer = transformers.TokenizersBackend(tokenizer_object=trained, bos_token=start[0], eos_token=end)
+    return _decoder(folder, tokenizer, "llama", template if is_chat else None)
+
+
+def qwen(folder, sentences=SENTENCES):
+    model = json.loads(_trained_bytes(sentences).to_str())["model"]
+    tokenizer = transformers.Qwen2Tokenizer(model["vocab"], list(map(tuple, model["merges"])), eos_token="<|im_end|>")
+    tokenizer.add_tokens(["<|im_start|>"], special_tokens=True)
+    tokenizer.add_tokens(["<think>", "</think>"])
+    template = (
+        "{% for turn in messages %}<|im_start|>{{ turn.role + '\\n' }}{% if turn.role == 'user' %}{{ turn.content }}"
+        "{% else %}{% generation %}{{ turn.content }}{% endgeneration %}{% endif %}{{ '<|im_end|>\\n' }}{% endfor %}"
+        "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+    )
+    return _decoder(folder, tokenizer, "qwen2", template)
+
+
+def gemma(folder, sentences=SENTENCES):
+    from transformers.tokenization_utils_base import generate_merges
+
+    special = {"pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3, "eos_piece": "<eos>", "bos_piece": "<bos>"}
+    options = {"byte_fallback": True, "normalization_rule_name": "identity", "add_dummy_prefix": False}
+    scores = pieces(folder / "made/gemma.model", sentences, model_type="bpe", **special, **options)
+    vocab = {piece: number for number, (piece, _) in enumerate(scores)}
+    tokenizer = transformers.GemmaTokenizer(vocab, generate_merges(vocab, dict(scores)))
+    tokenizer.add_tokens(["<start_of_turn>", "<end_of_turn>"], special_tokens=True)
+    tokenizer.add_tokens([tokenizers.AddedToken(text, normalized=False) for text in ("\n", "\n\n", "\t", "<b>")])
+    template = (
+        "{{ bos_token }}{% for turn in messages %}{{ '<start_of_turn>' + turn.role.replace('assistant', 'model')"
+        " + '\\n' + turn.content | trim + '<end_of_turn>\\n' }}{% endfor %}"
+        "{% if add_generation_prompt %}{{ '<start_of_turn>model\\n' }}{% endif %}"
+    )
+    return _decoder(folder, tokenizer, "gemma2", template)

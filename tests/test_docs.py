@@ -1,6 +1,7 @@
 """Runs the `sh` and `python` blocks of the manual, in order, on stand-ins for the corpora that they name.
 
-A block that starts with a file's name, in a comment, is written to that file. NumPy stands in for PyTorch.
+A block that starts with a file's name, in a comment, is written to that file. One that starts with "With PyTorch" is
+left to `make test-models`.
 """
 
 import os
@@ -9,9 +10,7 @@ import runpy
 import shlex
 import shutil
 import tomllib
-import types
 
-import numpy as np
 import pytest
 
 from beam_pipeline import settings
@@ -55,6 +54,8 @@ def lay_out_corpora(folder):
     shutil.copytree(folder / "speech", folder / "LibriSpeech")
     stand_ins.whisper(folder / "openai/whisper-small")  # A folder wins over a name on the hub.
     stand_ins.t5(folder / "google-t5/t5-small", (folder / "text/train.tsv").read_text().splitlines())
+    stand_ins.qwen(folder / "HuggingFaceTB/SmolLM2-135M-Instruct")
+    write(folder / "calls/tags.csv", "path,labels\n0.wav,dog;rain\n1.wav,rain\n")
     shutil.copy(folder / "text/test.tsv", folder)
     shutil.copy(folder / "text/train.tsv", folder / "en-fr.tsv")
     write(folder / "en-de.tsv", (folder / "text/train.tsv").read_text().title())
@@ -66,10 +67,13 @@ def lay_out_corpora(folder):
 
 
 def run_commands(block):
-    for program, *words in (shlex.split(line, comments=True) for line in block.replace("\\\n", "").splitlines()):
+    lines = block.replace("\\\n", "").splitlines()
+    for program, *words in (shlex.split(line, comments=True) for line in lines if not line.startswith("#")):
         assert program == "tpuprep"
         if "gs://" in block:
             assert parse(words).beam_args
+        elif block.startswith("# With PyTorch"):
+            assert parse(words).command == words[0]
         else:
             status, printed = command(*words)
             assert status == 0, printed
@@ -87,9 +91,11 @@ def test_the_commands_and_snippets_run(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     ran = 0
     for page in PAGES:
-        names = {"torch": types.SimpleNamespace(tensor=np.array)}
+        names = {}
         for language, block in re.findall(r"```(sh|python|toml)\n(.*?)```", page.read_text(), re.S):
             ran += 1
+            if block.startswith("# With PyTorch") and language == "python":
+                continue
             if file := re.match(r"# (\w+\.py)\n", block):
                 write(tmp_path / file[1], block)
             elif language == "toml":
@@ -120,7 +126,10 @@ def test_the_option_reference_is_current():
 def test_links_and_named_files_exist(page):
     text = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
     for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-        headings = re.findall(r"^#+ (.+)", (page.parent / (link or page.name)).read_text(), re.M)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        linked = page.parent / (link or page.name)
+        assert linked.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
     for path in re.findall(r"`([\w./]+/[a-z_]+\.py)`", text):
         assert (REPOSITORY / path).exists() or (REPOSITORY / "beam_pipeline" / path).exists()

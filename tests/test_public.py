@@ -1,7 +1,6 @@
 """The public surface, the layers behind it, and its use from Python."""
 
 import dataclasses
-import inspect
 import re
 
 import apache_beam as beam
@@ -9,40 +8,9 @@ import pytest
 
 import beam_pipeline
 import tpuprep
-from launch.arguments import make_parser
 from tests import samples
 from tests.helpers import REPOSITORY, assert_same_records, by_id, reasons, snapshot, tone, write
-
-
-def parameters(name, function):
-    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        position = f" at {place}" if parameter.kind == parameter.POSITIONAL_OR_KEYWORD else ""
-        default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
-        yield f"{name}({parameter.name}{position}{default})"
-
-
-def surface():
-    for module in (tpuprep, beam_pipeline):
-        for name in module.__all__:
-            yield (path := f"{module.__name__}.{name}")
-            item = getattr(module, name)
-            if item is tpuprep.PreparedData:
-                for member, value in vars(item).items():
-                    if not member.startswith("_"):
-                        yield f"{path}.{member}"
-                        yield from parameters(f"{path}.{member}", value) if callable(value) else ()
-            elif item is beam_pipeline.Reader:
-                yield from (f"{path}.{name}" for name in ("name", "jobs", "input", "warnings"))
-                for name in ("__init__", "recognises", "sections", "read", "describe", "uses"):
-                    yield from parameters(f"{path}.{name}", getattr(item, name))
-            elif item is beam_pipeline.Input:
-                yield from (f"{path}.{name}" for name in ("path", "target", "text_file"))
-            elif item is beam_pipeline.Section:
-                yield from list(parameters(path, item))[:2]
-            elif inspect.isfunction(item) or dataclasses.is_dataclass(item):
-                yield from parameters(path, item)
-    for command, parser in make_parser()._subparsers._group_actions[0].choices.items():
-        yield from (f"tpuprep {command} {flag}" for action in parser._actions for flag in action.option_strings)
+from tests.surface import surface
 
 
 def test_the_surface_is_its_snapshot():
@@ -78,7 +46,8 @@ def test_the_stages_take_examples_from_anywhere(tmp_path):
         pipeline | beam.Create(examples) | beam_pipeline.IndexExamples(settings)
     with beam.Pipeline("FnApiRunner") as pipeline:
         pipeline | beam_pipeline.WriteDataset(settings)
-    assert set(by_id(tmp_path / "out")) == {"mine-0", "mine-1"} and reasons(tmp_path / "out") == {"mine-99": "missing"}
+    assert set(by_id(tmp_path / "out")) == {"mine-0", "mine-1"}
+    assert reasons(tmp_path / "out") == {"mine-99": "missing"}
 
 
 def test_the_stages_look_at_a_file_that_the_user_has_put_in_a_clip_s_place(tmp_path):
@@ -109,5 +78,6 @@ def test_building_a_pipeline_changes_no_file_and_a_users_mistake_is_our_error(tm
     with pytest.raises(tpuprep.TpuprepError, match="train loses 1 of 2"):
         beam.Pipeline("FnApiRunner") | beam_pipeline.WriteDataset(settings)
     beam.Pipeline("FnApiRunner") | beam_pipeline.WriteDataset(dataclasses.replace(settings, max_reject_rate=0.5))
-    after = {path: own for path, own in snapshot(tmp_path).items() if "tftransform_tmp" not in path.parts}
-    assert before and after == before
+    after = {path: content for path, content in snapshot(tmp_path).items() if "tftransform_tmp" not in path.parts}
+    assert before
+    assert after == before

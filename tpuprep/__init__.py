@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tpuprep.specaugment import Policy
     from tpuprep.tensors import augment, one_hot, spec_augment
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Augment",
     "Policy",

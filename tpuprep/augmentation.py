@@ -72,5 +72,7 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
 
 
 def _check(name: str, given: Any, values: Sequence[Any], least: float, most: float, wanted: str) -> None:
-    if not all(isinstance(own, numbers.Real) and math.isfinite(own) and least <= float(own) <= most for own in values):
+    if not all(
+        isinstance(value, numbers.Real) and math.isfinite(value) and least <= float(value) <= most for value in values
+    ):
         raise UsageError(f"Augment's {name} is {given!r}. Give {wanted}.")

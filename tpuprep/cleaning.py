@@ -1,13 +1,12 @@
-"""The cleaning of text that a user asks for, in tensor ops: for the saved graph, and for references when scoring."""
+"""The cleaning of text that a user asks for: of tensors in the saved graph, and of lists when scoring."""
 
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
-import tensorflow_text
+from tpuprep.text_ops import Change, Texts, text_ops_for
 
 PUNCTUATION = r"\p{P}!-/:-@\[-`{-~"
 ARROW = "=>"  # Parts a pattern from its replacement.
@@ -40,7 +39,7 @@ class Cleaning:
         """From settings as `dataset.json` has them, of any release."""
         return cls(
             form=(settings.get("unicode_form") or "").upper() or None,
-            replacements=tuple(own.rpartition(ARROW)[::2] for own in settings.get("replace", ())),
+            replacements=tuple(rule.rpartition(ARROW)[::2] for rule in settings.get("replace", ())),
             remove_tags=settings.get("remove_tags", False),
             remove_punctuation=settings.get("remove_punctuation", False),
             case="lower" if settings.get("lowercase") else "upper" if settings.get("uppercase") else None,
@@ -56,96 +55,71 @@ class Cleaning:
     def decomposes(self) -> bool:
         return self.form in ("NFD", "NFKD")
 
-    def __call__(self, texts: tf.Tensor, languages: tf.Tensor | str = "") -> tf.Tensor:
+    def __call__(self, texts: Texts, languages: Texts = "") -> Texts:
         """`languages` has a code for each text, or one for all."""
+        ops = text_ops_for(texts)
         if self.edits:
-            lines = tf.strings.split(texts, "\n")
-            texts = tf.strings.unsorted_segment_join(
-                self._edited(lines.values), lines.value_rowids(), tf.size(texts), "\n"
-            )
+            texts = ops.by_line(texts, self._edited)
         if not self.case or (isinstance(languages, str) and not is_turkic(languages)):
             return texts
-        turkic = self._but_for_reserved(texts, self._with_turkic_i)
-        return tf.where(tf.strings.regex_full_match(languages, _TURKIC), turkic, texts)
+        return ops.where_language(_TURKIC, languages, self._but_for_reserved(texts, self._with_turkic_i), texts)
 
     def for_scoring(self, texts: Sequence[str], languages: Sequence[str] | str, split_punctuation: bool) -> list[str]:
         """With what a tokeniser adds: the case itself, one Unicode form, and one space between words."""
 
-        def cased(some: tf.Tensor) -> tf.Tensor:
-            some = recased(some, tf.strings.upper) if self.case == "upper" else some
+        def cased(some: Texts) -> Texts:
+            some = text_ops_for(some).upper(some) if self.case == "upper" else some
             return with_options(some, self.case == "lower", split_punctuation)
 
-        codes = languages if isinstance(languages, str) else tf.constant(languages, tf.string)
-        cleaned = self._but_for_reserved(self(tf.constant(texts, tf.string), codes), cased).numpy()
-        return [
-            " ".join(unicodedata.normalize("NFD" if self.decomposes else "NFC", own.decode()).split())
-            for own in cleaned
-        ]
+        cleaned = self._but_for_reserved(self(list(texts), languages), cased)
+        return [" ".join(unicodedata.normalize("NFD" if self.decomposes else "NFC", text).split()) for text in cleaned]
 
-    def mended(self, texts: tf.Tensor) -> tf.Tensor:
+    def mended(self, texts: Texts) -> Texts:
         """The first steps, which leave punctuation as it is."""
+        ops = text_ops_for(texts)
         if self.form:
-            texts = tensorflow_text.normalize_utf8(texts, self.form)
+            texts = ops.normalize(texts, self.form)
         for pattern, rewrite in self.replacements:
-            texts = tf.strings.regex_replace(texts, pattern, rewrite)
+            texts = ops.replace(texts, pattern, rewrite)
         if self.remove_tags:
-            texts = self._but_for_reserved(texts, lambda some: tf.strings.regex_replace(some, _TAG, " "))
+            texts = self._but_for_reserved(texts, lambda some: ops.replace(some, _TAG, " "))
         return texts
 
-    def _edited(self, texts: tf.Tensor) -> tf.Tensor:
-        texts = self.mended(texts)
+    def _edited(self, texts: Texts) -> Texts:
+        ops, texts = text_ops_for(texts), self.mended(texts)
         if self.remove_punctuation:
             texts = self._but_for_reserved(texts, _without_punctuation)
         if self.replacements or self.remove_tags or self.remove_punctuation:
-            texts = tf.strings.strip(tf.strings.regex_replace(texts, "  +", " "))
+            texts = ops.strip(ops.replace(texts, "  +", " "))
         return texts
 
-    def _with_turkic_i(self, texts: tf.Tensor) -> tf.Tensor:
+    def _with_turkic_i(self, texts: Texts) -> Texts:
+        ops = text_ops_for(texts)
         if self.case == "upper":
-            return tf.strings.regex_replace(texts, "i", "\u0130")
-        return tf.strings.regex_replace(tf.strings.regex_replace(texts, "\u0130|I\u0307", "i"), "I", "\u0131")
+            return ops.replace(texts, "i", "\u0130")
+        return ops.replace(ops.replace(texts, "\u0130|I\u0307", "i"), "I", "\u0131")
 
-    def _but_for_reserved(self, texts: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
-        return around(self.reserved, texts, change, spaced=False) if self.reserved else change(texts)
+    def _but_for_reserved(self, texts: Texts, change: Change) -> Texts:
+        return (
+            text_ops_for(texts).around(self.reserved, texts, change, spaced=False) if self.reserved else change(texts)
+        )
 
 
 def is_turkic(language: str) -> bool:
     return bool(re.fullmatch(_TURKIC, language))
 
 
-def _without_punctuation(texts: tf.Tensor) -> tf.Tensor:
+def _without_punctuation(texts: Texts) -> Texts:
     """It becomes a space, but within Chinese and Japanese. Marks, joiners and symbols are no punctuation."""
+    ops = text_ops_for(texts)
     for _ in range(2):  # Matches cannot overlap, so the first pass leaves every other one.
-        texts = tf.strings.regex_replace(texts, rf"({_UNSPACED})\pP+({_UNSPACED})", r"\1\2")
+        texts = ops.replace(texts, rf"({_UNSPACED})\pP+({_UNSPACED})", r"\1\2")
     # RE2 cannot look around, so the marker goes after what stays, and before what goes.
-    texts = tf.strings.regex_replace(texts, rf"({_WORD_OR_NUMBER})|(\pP)", rf"\1{_MARKER}\2")
-    return tf.strings.regex_replace(tf.strings.regex_replace(texts, rf"{_MARKER}\pP", " "), _MARKER, "")
+    texts = ops.replace(texts, rf"({_WORD_OR_NUMBER})|(\pP)", rf"\1{_MARKER}\2")
+    return ops.replace(ops.replace(texts, rf"{_MARKER}\pP", " "), _MARKER, "")
 
 
-def recased(texts: tf.Tensor, change: Callable[..., tf.Tensor]) -> tf.Tensor:
-    """`change` is tf.strings.lower or upper. Both stop at a NUL, so a code point that is no character stands in."""
-    texts = change(tf.strings.regex_replace(texts, r"\x00", "\U0010ffff"), encoding="utf-8")
-    return tf.strings.regex_replace(texts, "\U0010ffff", "\0")
-
-
-def with_options(texts: tf.Tensor, lowercase: bool, split_punctuation: bool) -> tf.Tensor:
-    if lowercase:
-        texts = recased(texts, tf.strings.lower)
-    if split_punctuation:
-        texts = tf.strings.regex_replace(texts, f"[{PUNCTUATION}]", r" \0 ")
-    return texts
-
-
-def around(
-    tokens: tuple[str, ...], texts: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor], spaced: bool
-) -> tf.Tensor:
-    """Changes the texts but for these tokens. With `spaced`, each of them becomes a word of its own."""
-    parts = tensorflow_text.regex_split(texts, any_token(tokens), any_token(tokens))
-    is_token = tf.strings.regex_full_match(parts.values, any_token(tokens))
-    values = tf.where(is_token, parts.values, change(parts.values))
-    return tf.strings.unsorted_segment_join(values, parts.value_rowids(), tf.size(texts), " " * spaced)
-
-
-def any_token(tokens: tuple[str, ...]) -> str:
-    """A pattern that prefers the longest."""
-    return "|".join("".join(rf"\x{{{ord(c):x}}}" for c in token) for token in sorted(tokens, key=len, reverse=True))
+def with_options(texts: Texts, lowercase: bool, split_punctuation: bool) -> Texts:
+    ops = text_ops_for(texts)
+    texts = ops.lower(texts) if lowercase else texts
+    return ops.replace(texts, f"[{PUNCTUATION}]", r" \0 ") if split_punctuation else texts

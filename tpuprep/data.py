@@ -10,11 +10,15 @@ import numpy as np
 
 from tpuprep import decoding, files
 from tpuprep.augmentation import Augment
+from tpuprep.cleaning import Cleaning
 from tpuprep.errors import UsageError, suggest
 from tpuprep.features import forward_pass, keras_io
+from tpuprep.features.conventions import conventions
 from tpuprep.features.derived import chosen_one_hots, one_hot_sources
 from tpuprep.features.ops import Features
-from tpuprep.installed import require
+from tpuprep.features.waveforms import StoredWaveforms
+from tpuprep.frontends import frontend_of
+from tpuprep.installed import is_installed, require
 from tpuprep.manifest import (
     GRAPH,
     MANIFEST,
@@ -32,14 +36,16 @@ from tpuprep.reading.request import BatchSize, Request, sizes_by_bucket
 from tpuprep.reading.schedule import Schedule
 from tpuprep.reading.shards import Origin, languages_in, split_shards
 from tpuprep.reading.weights import Weights
+from tpuprep.roles import with_role
 from tpuprep.specaugment import Policy
 from tpuprep.vocabulary import parse_tokens
 
 if TYPE_CHECKING:  # Each method imports what it needs, so that a trainer can do without TensorFlow, or without Grain.
+    import pyarrow as pa
     import tensorflow as tf
 
-    from tpuprep.features.waveforms import StoredWaveforms
     from tpuprep.reading.source import Source
+    from tpuprep.reading.torch_batches import TorchDataset
 
 Path = str | os.PathLike[str]
 
@@ -120,6 +126,7 @@ class PreparedData:
             input_context: From `distribute_datasets_from_function`. Batches are then per replica.
             host_index, host_count: The same without a strategy. Batches are then per host.
             names: "transformers" gives the keyword arguments of the forward pass of the dataset's `--model`.
+                "generate" gives those of its `generate`, and "maxtext" MaxText's columns for a decoder-only model.
                 Only with `strings` does a batch then have anything else, `weight` and `index` included.
             timestamp_odds: The share of Whisper's windows that keep their timestamps; by default all.
             prompt_odds: The share of them that get the text before as a prompt, which takes no loss.
@@ -128,12 +135,16 @@ class PreparedData:
             weights, temperature: Draw each language by its weight, or in proportion to records ** (1 / temperature).
         """
         options = {name: value for name, value in locals().items() if name in Options.__dataclass_fields__}
-        require("tensorflow", "This method", ", or use grain_dataset, which does without it")
+        require("tensorflow", "This method", ", or use grain_dataset or torch_dataset, which do without it")
+        from tpuprep.features.graph_waveforms import GraphWaveforms
         from tpuprep.reading import tf_batches
 
         self._check_split(split)
         request = Options(**options).request(self._origins, self._mixing, split, batch_size)
-        return tf_batches.batches(request, self._waveforms(request))
+        if not stored_waveforms(self.manifest):
+            return tf_batches.batches(request, None)
+        waveforms = StoredWaveforms(self._origins, request.augment, {})
+        return tf_batches.batches(request, GraphWaveforms(waveforms, self._graph))
 
     def grain_dataset(self, split: str, batch_size: BatchSize, *, read_options: Any = None, **options: Any) -> Any:
         """A `grain.IterDataset` of such batches as NumPy arrays, which needs no TensorFlow.
@@ -147,7 +158,42 @@ class PreparedData:
         if options.get("input_context") is not None:
             raise UsageError("input_context is for tf.data. Here, give host_index and host_count.")
         request = Options(**options).request(self._origins, self._mixing, split, batch_size)
-        return grain_batches.batches(request, self.source(split), self._waveforms(request), read_options)
+        waveforms = self._waveforms(request, prefers_graph=is_installed("tensorflow"))
+        return grain_batches.batches(request, self.source(split), waveforms, read_options)
+
+    def torch_dataset(
+        self,
+        split: str,
+        *,
+        names: str | None = "auto",
+        trim: bool = False,
+        seed: int = 0,
+        spec_augment: str | Policy | None = None,
+        augment: Augment | None = None,
+        one_hot: bool | None = None,
+        strings: bool = False,
+        timestamp_odds: float | None = None,
+        prompt_odds: float = 0.0,
+        languages: Languages = None,
+        weights: Mapping[str, float] | None = None,
+        temperature: float | None = None,
+    ) -> "TorchDataset":
+        """A map-style dataset for PyTorch, with `collate` and `batch_sampler`. It needs neither TensorFlow nor Grain.
+
+        `names` is "transformers" for a dataset with a `--model`, unless it is given. With `trim`, `collate` cuts the
+        ids of such a batch to its longest row. The other options are those of `dataset`.
+        """
+        options = {name: value for name, value in locals().items() if name in Options.__dataclass_fields__}
+        require("torch", "torch_dataset")
+        from tpuprep.reading.torch_batches import TorchDataset
+
+        self._check_split(split)
+        if names == "auto":
+            options["names"] = "transformers" if "model" in self.manifest else None
+        if trim and options["names"] not in ("transformers", "generate"):
+            raise UsageError("trim is for the batches of a model of Transformers. Otherwise, --buckets saves padding.")
+        request = Options(**options, repeat=True).request(self._origins, self._mixing, split, 1)
+        return TorchDataset(request, self.source(split), self._waveforms(request), trim)
 
     def source(self, split: str) -> "Source":
         """The split's records by their `index`, as a random-access source for Grain or PyTorch."""
@@ -155,6 +201,19 @@ class PreparedData:
 
         self._check_split(split)
         return Source(self._origins, split)
+
+    def table(self, split: str | None = None) -> "pa.Table":
+        """The catalog, of one split or of all: a row for each input in each record, in the order of `index`."""
+        require("pyarrow", "The catalog")
+        import pyarrow as pa
+
+        from tpuprep import catalog
+
+        if len(self._origins) > 1:
+            raise UsageError("A mix has no catalog of its own. Ask each of its datasets for its table.")
+        if split is not None:
+            self._check_split(split)
+        return pa.concat_tables(catalog.tables_of(self.directory, self.manifest, split))
 
     def keras_dataset(
         self,
@@ -174,7 +233,7 @@ class PreparedData:
             raise UsageError("names is for dataset and numpy_iterator. Here, give inputs= and target=.")
         x, y = keras_io.chosen(self.manifest, inputs, target, options.get("one_hot"))
         wants_one_hot = any(name in one_hot_sources(self.manifest) for name in keras_io.listed(x) + keras_io.listed(y))
-        options |= keras_io.own_share(options) | {"one_hot": wants_one_hot}
+        options |= keras_io.host_share(options) | {"one_hot": wants_one_hot}
         batches = self.dataset(split, batch_size, **options)
         import tensorflow as tf
 
@@ -235,15 +294,19 @@ class PreparedData:
     def decode(self, ids: Any, name: str | None = None, *, ctc: bool | None = None) -> Any:
         """Text for a row of ids, up to its end token, or a list of texts for a batch. A label's id gives its name.
 
+        With `--multi-label`, a row of `label_one_hot` or of probabilities gives the names of those above 0.5.
         A model's logits will do in place of ids. With `ctc`, ids are those of frames, in which a run is one token.
         For a dataset of a CTC `--model`, that is the default for logits, and for a row with a blank before a token.
         """
         name = self._vocabulary_name(name)
         tokens, info = self.vocabulary(name), self.manifest["vocabularies"][name]
 
+        if name == "label" and self.manifest["settings"].get("multi_label"):
+            return decoding.label_sets(ids, tokens)
         if info["tokenizer"] == "label":
             return decoding.labels(ids, tokens, info, may_be_blank=name != "label")
         may_be_frames = forward_pass.is_ctc(self.manifest) and name == "target"
+        info = info | self.manifest.get("model", {}).get("prompted", {}) if name == "target" else info
         return decoding.texts(ids, tokens, info, ctc if may_be_frames else bool(ctc))
 
     def references(self, split: str, feature: str | None = None, *, cleaned: bool = False) -> list[str]:
@@ -253,11 +316,10 @@ class PreparedData:
         Jobs without text or labels give `id`. With `cleaned`, texts are as `clean` leaves them.
         """
         self._check_split(split)
-        features = self.manifest["features"]
-        texts = [name for name in features if features[name]["dtype"] == "string" and not features[name]["shape"]]
-        texts = [name for name in texts if name not in stored_waveforms(self.manifest)]
-        labels = [name for name, info in self.manifest["vocabularies"].items() if info["tokenizer"] == "label"]
-        name = feature or ("label" if "label" in labels else "target_text" if "target_text" in texts else "id")
+        features, labels = self.manifest["features"], list(with_role(self.manifest, "label"))
+        texts = [name for name in with_role(self.manifest, "id", "text") if not features[name]["shape"]]
+        usual = ["label", *["label_text"] * bool(self.manifest["settings"].get("multi_label")), "target_text", "id"]
+        name = feature or next(name for name in usual if name in labels + texts)
         if name not in labels + texts:
             raise UsageError(f"There is no text feature {name!r}. There are: {', '.join(labels + texts)}.")
         values = list(self.source(split).column(name))
@@ -265,7 +327,7 @@ class PreparedData:
         if not cleaned:
             return found
         languages = self.references(split, "language_text") if "language_text" in texts else None
-        return self.clean(found, name.removesuffix("_text"), language=languages)
+        return self.clean(found, features[name].get("vocabulary", name), language=languages)
 
     def clean(
         self, texts: Sequence[str], name: str = "target", *, language: str | Sequence[str] | None = None
@@ -274,11 +336,20 @@ class PreparedData:
 
         In a dataset of several languages, give the `language` of all the texts or of each, as `language_text` has it.
         """
-        require("tensorflow", "Cleaning text")
-        require("tensorflow_text", "Cleaning text")
-        from tpuprep import transforming
+        manifest, side = self.manifest, self._vocabulary_name(name)
+        if isinstance(texts, str) or manifest["vocabularies"][side]["tokenizer"] == "label":
+            raise UsageError("Only texts are cleaned, and not labels. Give a list of them.")
+        if not language and any(len(split.get("languages", ())) > 1 for split in manifest["splits"].values()):
+            raise UsageError("This dataset has several languages. Give that of the texts, or of each, as `language`.")
+        given = next(name for name, info in manifest["graph"]["inputs"].items() if f"{side}_ids" in info["outputs"])
+        if len(texts) and given in manifest["graph"].get("user", {}).get("cleaned", ()):
+            graph = self._graph
+            from tpuprep.transforming import after_input_fn
 
-        return transforming.cleaned(lambda: self._graph, self.manifest, texts, self._vocabulary_name(name), language)
+            texts = after_input_fn(graph, manifest, given, texts)
+        written_in = functools.partial(conventions(manifest).written_in, side)
+        codes = [written_in(str(code)) for code in np.broadcast_to(language or "", len(texts))]
+        return Cleaning.of(manifest["settings"]).for_scoring(texts, codes, manifest["settings"]["split_punctuation"])
 
     def transform(self, inputs: Mapping[str, Any], *, one_hot: bool | None = None) -> Features:
         """Applies the saved graph to lists of raw examples. Labels and targets may be left out."""
@@ -308,7 +379,7 @@ class PreparedData:
 
     @functools.cached_property
     def _graph(self) -> Any:
-        require("tensorflow", "The saved graph, which also makes the features of stored waveforms,")
+        require("tensorflow", "The saved graph, which holds any corpus statistics and any function of yours,")
         from tpuprep.graph import load_graph
 
         return load_graph(f"{self.directory}/{GRAPH}", self.manifest["graph"])
@@ -317,13 +388,20 @@ class PreparedData:
         """The graph for raw input that is not of the dataset."""
         return self._graph
 
-    def _waveforms(self, request: Request) -> "StoredWaveforms | None":
-        if not stored_waveforms(self.manifest):
+    def _waveforms(self, request: Request, prefers_graph: bool = False) -> StoredWaveforms | None:
+        """For the loaders that give NumPy arrays."""
+        if not (clips := stored_waveforms(self.manifest)):
             return None
-        graph = self._graph
-        from tpuprep.features.waveforms import StoredWaveforms
+        statistics = {}
+        for name in clips:
+            if self.manifest["graph"].get("user", {}).get("changed_audio"):
+                require("tensorflow", "An --input-fn that changes stored waveforms")
+            elif frontend_of(self.manifest, name)[1] == "corpus":
+                graph = self._graph
+                from tpuprep.graph import corpus_statistics
 
-        return StoredWaveforms(self._origins, graph, request.augment)
+                statistics[name] = corpus_statistics(graph, self.manifest, name)
+        return StoredWaveforms(self._origins, request.augment, statistics, prefers_graph)
 
     def _check_split(self, split: str) -> None:
         if split not in self.splits:

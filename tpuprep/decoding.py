@@ -14,19 +14,28 @@ _BYTES = {letter: number for number, letter in enumerate(BYTE_LETTERS)}
 
 
 def labels(ids: Any, tokens: Sequence[str], info: Mapping[str, Any], may_be_blank: bool) -> Any:
-    def name(own: Any) -> Any:
-        if isinstance(own, list):
-            return [name(item) for item in own]
-        return "" if own == -1 and may_be_blank else _detokenized([own], tokens, info)
+    def name(array: Any) -> Any:
+        if isinstance(array, list):
+            return [name(item) for item in array]
+        return "" if array == -1 and may_be_blank else _detokenized([array], tokens, info)
 
     return name(_nested(ids))
+
+
+def label_sets(scores: Any, tokens: Sequence[str]) -> Any:
+    rows = _nested(scores)
+    if rows and isinstance(rows, list) and isinstance(rows[0], list):
+        return [label_sets(row, tokens) for row in rows]
+    if not isinstance(rows, list) or len(rows) != len(tokens):
+        raise UsageError(f"With --multi-label, decode takes a score for each of the {len(tokens):,} labels.")
+    return [token for token, score in zip(tokens, rows, strict=True) if score > 0.5]
 
 
 def texts(ids: Any, tokens: Sequence[str], info: Mapping[str, Any], ctc: bool | None) -> Any:
     """With `ctc` as None, logits are a CTC model's frames, and so is a row with a blank before a token."""
     are_logits = _are_logits(ids)
     if isinstance(ids, list | tuple) and any(map(_are_logits, ids)):
-        return [texts(own, tokens, info, ctc) for own in ids]
+        return [texts(row, tokens, info, ctc) for row in ids]
 
     def text(row: list[Any]) -> Any:
         if row and isinstance(row[0], list):
@@ -63,6 +72,10 @@ def _said(ids: Sequence[int], info: Mapping[str, Any]) -> Iterable[int]:
     start_id, end_id = info["start_id"], info["end_id"]
     if "control_ids" not in info:
         return (n for n in itertools.takewhile(lambda n: n != end_id, ids) if n not in (info["pad_id"], start_id))
+    if "prompt_end" in info:  # What a decoder-only model generates starts with padding, and with its prompt.
+        ids, marker = list(itertools.dropwhile(lambda n: n == info["pad_id"], ids)), info["prompt_end"]
+        places = (n for n in range(len(ids)) if marker and ids[n : n + len(marker)] == marker)
+        ids = ids[next(places, -len(marker)) + len(marker) :]
     # BART starts with its end token, and what comes before Whisper's start is a prompt.
     said = list(itertools.takewhile(lambda n: n != end_id, ids[1:] if ids[:1] == [start_id] else ids))
     if start_id in said and start_id != info["pad_id"]:
@@ -84,12 +97,16 @@ def _detokenized(ids: Sequence[int], tokens: Sequence[str], info: Mapping[str, A
             return " ".join(pieces).replace(" ##", "")
         case "byte-bpe":  # A token that was added to the vocabulary is spelt as it is.
             text = b"".join(
-                bytes(map(_BYTES.__getitem__, own)) if set(own) <= _BYTES.keys() else own.encode() for own in pieces
+                bytes(map(_BYTES.__getitem__, piece)) if set(piece) <= _BYTES.keys() else piece.encode()
+                for piece in pieces
             )
-            return text.decode(errors="replace").removeprefix(" " * info["leading_space"])
+            return text.decode(errors="replace").removeprefix(
+                " " * (info["leading_space"] or info.get("spaced", False))
+            )
         case "sentencepiece":
             text = b"".join(
-                bytes.fromhex(byte[1]) if (byte := BYTE_PIECE.fullmatch(piece)) else piece.encode() for piece in pieces
+                bytes.fromhex("".join(BYTE_PIECE.findall(piece))) if not BYTE_PIECE.sub("", piece) else piece.encode()
+                for piece in pieces
             )
             return text.decode(errors="replace").replace("\u2581", " ").removeprefix(" ")
     return " ".join(pieces)

@@ -8,12 +8,14 @@ import tensorflow as tf
 
 from tpuprep.errors import TpuprepError, UsageError, suggest
 from tpuprep.features.ops import Features
+from tpuprep.frontends import frontend_of
 from tpuprep.manifest import FULL_SCALE, Manifest, stored_waveforms
+from tpuprep.manifest_types import Graph
 
-GraphInfo = Mapping[str, Any]
+_PROBED_FRAMES = 32
 
 
-def load_graph(path: str, info: GraphInfo) -> Any:
+def load_graph(path: str, info: Graph) -> Any:
     """The SavedModel at `path`; `info` is the `graph` entry of `dataset.json`."""
     if info["needs_tensorflow_text"]:
         try:
@@ -30,7 +32,7 @@ def load_graph(path: str, info: GraphInfo) -> Any:
         raise TpuprepError(f"The graph in {path} does not load: {cause} Check it with `tpuprep verify`.") from error
 
 
-def apply_graph(graph: Any, info: GraphInfo, inputs: Mapping[str, Any]) -> Features:
+def apply_graph(graph: Any, info: Graph, inputs: Mapping[str, Any]) -> Features:
     """The outputs that follow from `inputs`."""
     outputs = graph.transform_fn(with_dummies(info["inputs"], inputs))
     wanted = [output for name in inputs for output in info["inputs"][name]["outputs"]]
@@ -38,10 +40,23 @@ def apply_graph(graph: Any, info: GraphInfo, inputs: Mapping[str, Any]) -> Featu
     return {output: outputs[output] for output in wanted}
 
 
-def spectrograms_of(graph: Any, info: GraphInfo, clips: Mapping[str, tf.RaggedTensor]) -> Features:
+def spectrograms_of(graph: Any, info: Graph, clips: Mapping[str, tf.RaggedTensor]) -> Features:
     """Each clip's spectrogram and length, and none of the user's own features."""
     outputs = apply_graph(graph, info, clips)
     return {output: outputs[output] for name in clips for output in info["inputs"][name]["outputs"]}
+
+
+def corpus_statistics(graph: Any, manifest: Manifest, clip: str) -> tuple[np.ndarray, np.ndarray]:
+    """What `--normalize corpus` multiplies each bin by, and then adds. Some clips draw that out of the graph."""
+    frontend, info = frontend_of(manifest, clip)[0], manifest["graph"]["inputs"][clip]
+    levels = np.geomspace(0.003, 0.3, max(_PROBED_FRAMES // int(frontend.frames(info["samples"])), 2))
+    clips = list((np.random.default_rng(0).normal(size=(len(levels), info["samples"])).T * levels).T.astype(np.float32))
+    before = np.concatenate([frontend.padded(samples, info["samples"]) for samples in clips], dtype=float)
+    after = spectrograms_of(graph, manifest["graph"], {clip: ragged_clips(clips)})[info["outputs"][0]]
+    after = np.concatenate(after.numpy(), dtype=float)
+    spread = before - before.mean(0)
+    scales = (spread * after).sum(0) / np.maximum(np.square(spread).sum(0), 1e-6)
+    return scales.astype(np.float32), (after.mean(0) - scales * before.mean(0)).astype(np.float32)
 
 
 def with_spectrograms(stored: Features, manifest: Manifest, graph: Any) -> Features:
@@ -56,7 +71,7 @@ def clips_from_bytes(packed: tf.Tensor) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_row_lengths(values, tf.cast(tf.strings.length(packed) // 2, tf.int64), validate=False)
 
 
-def user_outputs(info: GraphInfo) -> dict[str, list[str]]:
+def user_outputs(info: Graph) -> dict[str, list[str]]:
     """The features of the user's own `preprocessing_fn`, each with the inputs that it needs."""
     return info.get("user", {}).get("outputs", {})
 
@@ -78,7 +93,7 @@ def with_dummies(known: Mapping[str, Mapping[str, Any]], inputs: Mapping[str, An
     return filled
 
 
-def graph_inputs(info: GraphInfo, raw: Mapping[str, Any]) -> dict[str, Any]:
+def graph_inputs(info: Graph, raw: Mapping[str, Any]) -> dict[str, Any]:
     """A user's lists, arrays or tensors as the tensors that the graph takes."""
     known = info["inputs"]
     if not raw:

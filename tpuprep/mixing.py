@@ -12,7 +12,9 @@ from tpuprep.reading.weights import Weights
 # With another value of one of these, a feature of the same shape would mean something else.
 _FRONTEND = ("features", "sample_rate", "normalize", "frame_length", "frame_step", "fft_length", "mel_bands")
 _MEANING = (*_FRONTEND, "mfcc_count", "min_hz", "max_hz")
-_SETTINGS = (*_MEANING, *(f"target_{name}" for name in _MEANING), "ctc", "subsampling", "timestamps", "one_hot_of")
+_CLEANING = ("unicode_form", "replace", "remove_tags", "remove_punctuation")
+_OF_TARGETS = ("ctc", "subsampling", "timestamps", "one_hot_of")
+_SETTINGS = (*_MEANING, *(f"target_{name}" for name in _MEANING), *_CLEANING, *_OF_TARGETS)
 _OF_A_VOCABULARY = (
     "tokenizer",
     "pad_id",
@@ -22,6 +24,7 @@ _OF_A_VOCABULARY = (
     "lowercase",
     "uppercase",
     "split_punctuation",
+    "leading_space",
 )
 # These may differ in training, but then no one graph stands for all the datasets.
 _PROMPTS = ("source_prefix", "source_language", "target_language", "language", "task", "languages")
@@ -41,8 +44,8 @@ def mix(
     """
     if isinstance(datasets, str) or not isinstance(datasets, Sequence) or not datasets:
         raise UsageError(f"mix takes a list of datasets or of their folders, and not {datasets!r}.")
-    opened = [own if isinstance(own, PreparedData) else load(own) for own in datasets]
-    if any(isinstance(own, _Mix) for own in opened):
+    opened = [dataset if isinstance(dataset, PreparedData) else load(dataset) for dataset in datasets]
+    if any(isinstance(dataset, _Mix) for dataset in opened):
         raise UsageError("A mix cannot be mixed again. Give all its datasets to one call.")
     for other in opened[1:]:
         for difference in _differences(opened[0], other):
@@ -61,16 +64,17 @@ def mix(
 class _Mix(PreparedData):
     def __init__(self, datasets: Sequence[PreparedData], weights: Weights | None) -> None:
         super().__init__(datasets[0].directory, datasets[0].manifest)
-        self._origins, self._mixing = [own._origins[0] for own in datasets], weights
+        self._origins, self._mixing = [dataset._origins[0] for dataset in datasets], weights
 
     def _served_graph(self) -> Any:
         for directory, manifest in self._origins:
-            for name in () if _checksums(manifest) == _checksums(self.manifest) else _PROMPTS:
-                if manifest["settings"].get(name) != self.manifest["settings"].get(name):
-                    raise UsageError(
-                        f"{self.directory} and {directory} differ in {name}, so no one graph serves this mix. "
-                        "Call this on the dataset that you mean."
-                    )
+            if _checksums(manifest) != _checksums(self.manifest):
+                for name in _PROMPTS:
+                    if manifest["settings"].get(name) != self.manifest["settings"].get(name):
+                        raise UsageError(
+                            f"{self.directory} and {directory} differ in {name}, so no one graph serves this mix. "
+                            "Call this on the dataset that you mean."
+                        )
         return self._graph
 
 
@@ -79,16 +83,16 @@ def _differences(first: PreparedData, other: PreparedData) -> Iterator[str]:
     if ours["job"] != theirs["job"]:
         yield f"one is for {ours['job']}, and the other for {theirs['job']}"
     for name in sorted(ours["vocabularies"].keys() & theirs["vocabularies"].keys()):
-        own, its = first.vocabulary(name), other.vocabulary(name)
-        for number, tokens in enumerate(zip(own, its, strict=False)):
+        our_tokens, its = first.vocabulary(name), other.vocabulary(name)
+        for number, tokens in enumerate(zip(our_tokens, its, strict=False)):
             if tokens[0] != tokens[1]:
                 yield f"id {number} of the {name} vocabulary is {tokens[0]!r} in one, and {tokens[1]!r} in the other"
-        if len(own) != len(its):
-            yield f"the {name} vocabulary has {len(own):,} tokens in one, and {len(its):,} in the other"
-    own_facts, its_facts = _facts(ours), _facts(theirs)
-    for name in own_facts | its_facts:
-        if own_facts.get(name) != its_facts.get(name):
-            yield f"{name} is {own_facts.get(name)} in one, and {its_facts.get(name)} in the other"
+        if len(our_tokens) != len(its):
+            yield f"the {name} vocabulary has {len(our_tokens):,} tokens in one, and {len(its):,} in the other"
+    our_facts, its_facts = _facts(ours), _facts(theirs)
+    for name in our_facts | its_facts:
+        if our_facts.get(name) != its_facts.get(name):
+            yield f"{name} is {our_facts.get(name)} in one, and {its_facts.get(name)} in the other"
     if _checksums(ours) != _checksums(theirs):
         if "corpus" in (ours["settings"].get("normalize"), ours["settings"].get("target_normalize")):
             yield "each is normalised by its own corpus"
@@ -101,7 +105,10 @@ def _facts(manifest: Manifest) -> dict[str, Any]:
     facts = {"the list of buckets": manifest["buckets"], "the model": manifest.get("model", {}).get("type")}
     facts |= {f"--{name.replace('_', '-')}": manifest["settings"].get(name) or None for name in _SETTINGS}
     facts |= {"--store": manifest["settings"].get("store", "features")}
-    facts |= {f"the feature {name}": f"{own['dtype']} {own['shape']}" for name, own in manifest["features"].items()}
+    facts |= {
+        f"the feature {name}": f"{feature['dtype']} {feature['shape']}"
+        for name, feature in manifest["features"].items()
+    }
     for name, info in manifest["vocabularies"].items():
         # mBART starts each target with its language, which is in the stored decoder inputs.
         keys = [key for key in _OF_A_VOCABULARY if key != "start_id" or "model" not in manifest]

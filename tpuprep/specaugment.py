@@ -7,8 +7,6 @@ from tpuprep.errors import UsageError
 from tpuprep.features.ops import Array, ops_for, type_name
 
 _MOST_ADAPTIVE_MASKS = 20
-# Spectrograms that a model listens to, and their lengths. A target spectrogram is never augmented.
-INPUT_SPECTROGRAMS = {"spectrogram": "spectrogram_length", "source_spectrogram": "source_length"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from tpuprep.errors import UsageError
-from tpuprep.specaugment import INPUT_SPECTROGRAMS, Policy, as_policy, masked
+from tpuprep.roles import INPUT_SPECTROGRAMS
+from tpuprep.specaugment import Policy, as_policy, masked
 
 
 def one_hot(ids: tf.Tensor, depth: int, dtype: tf.DType = tf.float32) -> tf.Tensor:

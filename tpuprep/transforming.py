@@ -1,7 +1,7 @@
 """Raw examples through the saved graph, to the features that the loader gives for the same examples."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,14 @@ def from_examples(graph: Any, manifest: Manifest, examples: Mapping[str, Any], o
         whisper.check_inputs(tensors, manifest)
     features = preprocess(graph, manifest, tensors, one_hots)
     if "label" in manifest["vocabularies"] and "label" in tensors and tf.executing_eagerly():
-        for label in tf.boolean_mask(tensors["label"], features["label"] < 0).numpy():
+        labels = tensors["label"]
+        if separator := manifest["settings"].get("multi_label"):
+            labels = tf.strings.strip(tf.strings.split(labels, separator).values)
+            labels = tf.boolean_mask(labels, labels != "")
+            is_known = tf.reduce_any(preprocess(graph, manifest, {"label": labels}, [])["label_one_hot"] > 0, 1)
+        else:
+            is_known = features["label"] >= 0
+        for label in tf.boolean_mask(labels, ~is_known).numpy():
             raise UsageError(f"{label.decode()!r} is not one of this dataset's labels; see vocabulary('label').")
     return features
 
@@ -57,7 +64,7 @@ def decoded(manifest: Manifest, paths: Sequence[str], name: str | None) -> dict[
     channel = (name == "target_waveform" and settings.get("target_channel")) or settings.get("channel")
     for path in paths:
         try:
-            clip = audio.decode_bytes(files.read(path), rate, most, channel)
+            clip = audio.decode_bytes(files.read(path), rate, most, channel, settings.get("track"))
         except (audio.BadAudio, OSError) as error:
             raise TpuprepError(f"{path} cannot be used: {error}") from None
         if clip.cut and not conventions(manifest).trims_clips:
@@ -66,23 +73,10 @@ def decoded(manifest: Manifest, paths: Sequence[str], name: str | None) -> dict[
     return {name: clips}
 
 
-def cleaned(
-    graph: Callable[[], Any], manifest: Manifest, texts: Sequence[str], side: str, language: str | Sequence[str] | None
-) -> list[str]:
-    """See `PreparedData.clean`. The graph is loaded only for the user's own `input_fn`."""
-    from tpuprep.cleaning import Cleaning
-
-    settings, info = manifest["settings"], manifest["graph"]
-    if isinstance(texts, str) or manifest["vocabularies"][side]["tokenizer"] == "label":
-        raise UsageError("Only texts are cleaned, and not labels. Give a list of them.")
-    if not language and any(len(split.get("languages", ())) > 1 for split in manifest["splits"].values()):
-        raise UsageError("This dataset has several languages. Give that of the texts, or of each one, as `language`.")
-    name = next(name for name, own in info["inputs"].items() if f"{side}_ids" in own["outputs"])
-    if len(texts) and name in info.get("user", {}).get("cleaned", ()):
-        outputs = graph().transform_fn(with_dummies(info["inputs"], {name: tf.constant(texts)}))
-        texts = [own.decode() for own in outputs[f"cleaned/{name}"].numpy()]
-    codes = [conventions(manifest).written_in(side, str(own)) for own in np.broadcast_to(language or "", len(texts))]
-    return Cleaning.of(settings).for_scoring(texts, codes, settings["split_punctuation"])
+def after_input_fn(graph: Any, manifest: Manifest, name: str, texts: Sequence[str]) -> list[str]:
+    """Texts for the graph's input of this name, as the user's own `input_fn` leaves them."""
+    outputs = graph.transform_fn(with_dummies(manifest["graph"]["inputs"], {name: tf.constant(texts, tf.string)}))
+    return [text.decode() for text in outputs[f"cleaned/{name}"].numpy()]
 
 
 def _language_checks(manifest: Manifest, inputs: Mapping[str, Any]) -> list[Any]:

@@ -6,7 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from transforms.recipe import Analyzers, Tensors
+from tpuprep.manifest_types import GraphInput
+from transforms.recipe import Analyzers, Tensors, text_input
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,7 +19,7 @@ class ArrayStep:
     shape: tuple[int, ...]
     stored_depth: int | None
 
-    def inputs(self) -> dict[str, dict[str, Any]]:
+    def inputs(self) -> dict[str, GraphInput]:
         outputs = [self.name, f"{self.name}_one_hot"] if self.stored_depth else [self.name]
         return {self.name: {"kind": "array", "dtype": self.dtype, "shape": list(self.shape), "outputs": outputs}}
 
@@ -38,8 +39,8 @@ class TextInputStep:
 
     name: str
 
-    def inputs(self) -> dict[str, dict[str, Any]]:
-        return {self.name: {"kind": "text", "dtype": "string", "shape": [], "outputs": []}}
+    def inputs(self) -> dict[str, GraphInput]:
+        return {self.name: text_input()}
 
     def analysed(self) -> list[str]:
         return []

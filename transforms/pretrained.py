@@ -1,6 +1,9 @@
 """The tokeniser of a pretrained model, in stock ops. It goes the way that Hugging Face `tokenizers` does:
 
 text -> added tokens are taken out -> `edits` -> `word_edits` -> words -> ids
+
+A `tokenizer.json` becomes a SentencePiece model, which gets one distinct word at a time. That is the one stock op for
+unigram and BPE, and with merge ranks as scores it is exact for byte-level BPE too.
 """
 
 import dataclasses
@@ -22,7 +25,7 @@ WORD_START = "\u2581"
 SPACE = f"[{text.WHITESPACE}]"
 _NO_SPACE = f"[^{text.WHITESPACE}]"
 _BOUNDARY = b"\xff"  # No text in UTF-8 has this byte.
-_GPT2_WORD = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+| ?[^{text.WHITESPACE}\p{{L}}\p{{N}}]+"
+GPT2_WORD = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+| ?[^{text.WHITESPACE}\p{{L}}\p{{N}}]+"
 
 Encode = Callable[[tf.Tensor], tf.RaggedTensor]
 
@@ -44,7 +47,11 @@ class PretrainedTokenizer(Tokenizer):
         leading_space: The text is stripped and given one space in front, as Whisper's was.
         added, added_after_edits: The tokens that are looked for in the text as it came, and as `edits` leave it.
         splitting: What words are: `spaces` splits at them, `marks` starts a word with WORD_START at each space,
-            `bytes` follows GPT-2, and `characters` takes one at a time. With `none`, `model` gets whole texts.
+            `bytes` follows `word_pattern`, and `characters` takes one at a time. With `none`, `model` gets whole texts.
+        set_apart, word_pattern: For `bytes`, what is cut out of a text first, and what a word then is.
+        last_space: For `bytes`, the kind of whitespace whose last one goes with the word that follows.
+        missing_letters: Those of the bytes that the vocabulary lacks. They give no id.
+        whole_words_first: Whether a word that is in the vocabulary is taken whole, whatever the merges would give.
         own_ids: Whether the ids of `model` are the right ones. Otherwise its pieces are looked up in the vocabulary.
         control_ids: The tokens that steer a model, such as the end or a language. No text gives one.
     """
@@ -55,6 +62,11 @@ class PretrainedTokenizer(Tokenizer):
     added_after_edits: tuple[AddedToken, ...] = dataclasses.field(default=(), repr=False)
     word_edits: tuple[Edit, ...] = ()
     splitting: str = "none"
+    set_apart: str = ""
+    word_pattern: str = GPT2_WORD
+    last_space: str = SPACE
+    missing_letters: str = ""
+    whole_words_first: bool = False
     own_ids: bool = True
     control_ids: frozenset[int] = dataclasses.field(default=frozenset(), repr=False)
 
@@ -80,14 +92,26 @@ class PretrainedTokenizer(Tokenizer):
                 words = _without_first(tf.strings.split(texts, " "))
                 return _by_distinct(words, lambda some: self._word_ids(WORD_START + some))
             case "bytes":
-                # RE2 cannot look ahead. This leaves the last of several spaces with the word that follows it.
-                return _by_distinct(_split(texts, f"{SPACE}?{_NO_SPACE}+"), self._byte_level_ids)
+                # RE2 cannot look ahead, so the text is first cut before each space that goes with the next word.
+                texts = _marked(texts, self.set_apart) if self.set_apart else texts
+                texts = tf.strings.regex_replace(texts, self.last_space + _NO_SPACE, _BOUNDARY + rb"\0")
+                return _by_distinct(_cut(texts), self._byte_level_ids)
             case "characters":
                 return _by_distinct(text.split_characters(texts), self._word_ids)
         return self._word_ids(texts)
 
     def _byte_level_ids(self, chunks: tf.Tensor) -> tf.RaggedTensor:
-        return _by_distinct(_split(chunks, _GPT2_WORD), lambda words: self._word_ids(_in_byte_letters(words)))
+        return _by_distinct(_split(chunks, self.word_pattern), self._byte_word_ids)
+
+    def _byte_word_ids(self, words: tf.Tensor) -> tf.RaggedTensor:
+        words = _in_byte_letters(words)
+        if self.missing_letters:
+            words = tf.strings.regex_replace(words, f"[{re.escape(self.missing_letters)}]", "")
+        if not self.whole_words_first:
+            return self._word_ids(words)
+        ids = fixed_lookup(parse_tokens(self.vocabulary or b""), self.control_ids).ids(words)
+        whole = tf.RaggedTensor.from_row_lengths(tf.boolean_mask(ids, ids >= 0), tf.cast(ids >= 0, tf.int64))
+        return tf.concat([whole, self._word_ids(tf.where(ids >= 0, "", words))], 1)
 
     def _word_ids(self, words: tf.Tensor) -> tf.RaggedTensor:
         if self.kind == "bert":
@@ -117,9 +141,17 @@ def _stripped(texts: tf.Tensor) -> tf.Tensor:
 
 def _split(texts: tf.Tensor, pattern: str) -> tf.RaggedTensor:
     """Each match of the pattern, and each stretch between two. tensorflow-text's own op would stop at a NUL."""
-    marked = tf.strings.regex_replace(texts, pattern, _BOUNDARY + rb"\0" + _BOUNDARY)
+    return _cut(_marked(texts, pattern))
+
+
+def _marked(texts: tf.Tensor, pattern: str) -> tf.Tensor:
+    """No pattern matches a mark, which is no UTF-8, so later ones keep to the parts between them."""
+    return tf.strings.regex_replace(texts, pattern, _BOUNDARY + rb"\0" + _BOUNDARY)
+
+
+def _cut(marked: tf.Tensor) -> tf.RaggedTensor:
     places, parts, _ = tf.raw_ops.StringSplit(input=marked, delimiter=_BOUNDARY, skip_empty=True)
-    return tf.RaggedTensor.from_value_rowids(parts, places[:, 0], tf.size(texts, tf.int64), validate=False)
+    return tf.RaggedTensor.from_value_rowids(parts, places[:, 0], tf.size(marked, tf.int64), validate=False)
 
 
 def _without_first(words: tf.RaggedTensor) -> tf.RaggedTensor:
@@ -153,12 +185,14 @@ def _around(tokens: Sequence[AddedToken], encode: Encode, texts: tf.Tensor) -> t
     parts = _split(texts, pattern)
     is_token = tf.strings.regex_full_match(parts.values, pattern)
     places = tf.where(is_token)
-    bare = _stripped(tf.gather_nd(parts.values, places))
-    lookup = fixed_lookup([token.text.strip(text.WHITESPACE) for token in tokens])
-    found = tf.gather(tf.constant([token.id for token in tokens], tf.int64), lookup.ids(bare))
-    own = tf.RaggedTensor.from_row_lengths(found, tf.cast(is_token, tf.int64), validate=False)
-    others = encode(tf.tensor_scatter_nd_update(parts.values, places, tf.zeros_like(bare)))
-    return joined(parts, tf.concat([own, others], 1))
+    spelt = tf.gather_nd(parts.values, places)
+    # A token may itself be whitespace, as Gemma's line breaks are.
+    lookup = fixed_lookup([*(token.text for token in tokens), *(token.text.strip(text.WHITESPACE) for token in tokens)])
+    numbers = tf.where((exact := lookup.ids(spelt)) >= 0, exact, lookup.ids(_stripped(spelt)))
+    found = tf.gather(tf.constant([token.id for token in tokens] * 2, tf.int64), numbers)
+    whole_tokens = tf.RaggedTensor.from_row_lengths(found, tf.cast(is_token, tf.int64), validate=False)
+    others = encode(tf.tensor_scatter_nd_update(parts.values, places, tf.zeros_like(spelt)))
+    return joined(parts, tf.concat([whole_tokens, others], 1))
 
 
 def _in_byte_letters(words: tf.Tensor) -> tf.Tensor:

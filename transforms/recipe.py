@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
+from tpuprep.manifest_types import GraphInput
+
 Tensors = dict[str, Any]
 
 
@@ -47,7 +49,7 @@ class Analyzers(Protocol):
 class GraphStep(Protocol):
     """One piece of the transform graph."""
 
-    def inputs(self) -> dict[str, dict[str, Any]]:
+    def inputs(self) -> dict[str, GraphInput]:
         """Each input's `kind`, `dtype`, `shape` and `outputs`, as `dataset.json` records them."""
 
     def analysed(self) -> list[str]:
@@ -56,7 +58,11 @@ class GraphStep(Protocol):
     def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors: ...
 
 
-def graph_inputs(steps: Sequence[GraphStep]) -> dict[str, dict[str, Any]]:
+def text_input(*outputs: str) -> GraphInput:
+    return {"kind": "text", "dtype": "string", "shape": [], "outputs": list(outputs)}
+
+
+def graph_inputs(steps: Sequence[GraphStep]) -> dict[str, GraphInput]:
     return {name: info for step in steps for name, info in step.inputs().items()}
 
 

@@ -8,8 +8,11 @@ import tensorflow as tf
 
 from tpuprep.cleaning import Cleaning
 from tpuprep.features.conventions import shift_right
-from transforms.recipe import Analyzers, Tensors, VocabularyRule, fixed_lookup
+from tpuprep.manifest_types import GraphInput
+from tpuprep.tracing import traced_once
+from transforms.recipe import Analyzers, Tensors, VocabularyRule, fixed_lookup, text_input
 from transforms.tokenizers import Tokenizer
+from transforms.wording import Wording
 
 SHARED = "shared"
 OWN_LANGUAGE = -1  # Among the ids around a text, the place of the token for each example's own language.
@@ -35,8 +38,8 @@ class Side:
         name: 'source' or 'target', which names its features and its vocabulary.
         column: The graph's input.
         before, after: The ids that go around those of its text, such as a language and the end.
-        prefix: What goes before the text itself.
-        casing: Has the user's case and spacing, where those must leave the prefix as it is.
+        wording: What goes around the text itself.
+        casing: Has the user's case and spacing, where those must leave the wording as it is.
         language_input: The graph's input that says which token takes the place of OWN_LANGUAGE.
         languages: The id of that token, for each code.
         cleaning: What the text goes through first.
@@ -48,7 +51,7 @@ class Side:
     tokenizer: Tokenizer
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
-    prefix: str = ""
+    wording: Wording = Wording()
     casing: Tokenizer | None = None
     language_input: str = ""
     languages: tuple[tuple[str, int], ...] = ()
@@ -62,9 +65,8 @@ class Side:
     def cleaned(self, texts: tf.Tensor, inputs: Mapping[str, Any]) -> tf.Tensor:
         return self.cleaning(texts, inputs[self.written_in.input] if self.written_in.input else self.written_in.code)
 
-    def prefixed(self, texts: tf.Tensor) -> tf.Tensor:
-        texts = self.casing.with_options(texts) if self.casing else texts
-        return tf.strings.join([self.prefix, texts]) if self.prefix else texts
+    def worded(self, texts: tf.Tensor, inputs: Mapping[str, Any]) -> tf.Tensor:
+        return self.wording.around(self.casing.with_options(texts) if self.casing else texts, inputs)
 
     def language_ids(self, inputs: Mapping[str, Any]) -> tf.Tensor | None:
         """[batch, 1], if it has a token for a language. A code that is not known gives padding."""
@@ -74,9 +76,9 @@ class Side:
         places = tf.reshape(fixed_lookup(codes).ids(inputs[self.language_input]), [-1, 1])
         return tf.gather(tf.constant([self.tokenizer.pad_id, *ids], tf.int64), places + 1)
 
-    def tokens(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def tokens(self, texts: tf.Tensor, inputs: Mapping[str, Any]) -> tf.RaggedTensor:
         """Its ids or, while the vocabulary has yet to be counted, its words or characters."""
-        return (self.tokenizer.pieces if self.tokenizer.counted else self.tokenizer.ids)(self.prefixed(texts))
+        return (self.tokenizer.pieces if self.tokenizer.counted else self.tokenizer.ids)(self.worded(texts, inputs))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -85,6 +87,7 @@ class SequenceStep:
 
     Attributes:
         masks: Store masks and the decoder input, as translation does, and not just a length.
+        is_one_sequence: Whether the sides are joined for a decoder-only model, which takes no decoder input.
         count_overlong: Whether over-long examples are kept, and so count towards a vocabulary.
     """
 
@@ -96,14 +99,15 @@ class SequenceStep:
     min_count: int
     shared_vocab: bool
     count_overlong: bool
+    is_one_sequence: bool = False
 
-    def inputs(self) -> dict[str, dict[str, Any]]:
-        text = {"kind": "text", "dtype": "string", "shape": []}
-        inputs = {side.column: text | {"outputs": self._outputs(side)} for side in self.sides}
+    def inputs(self) -> dict[str, GraphInput]:
+        inputs = {side.column: text_input(*self._outputs(side)) for side in self.sides}
         codes = [(side, side.written_in.input, side.written_in.choices) for side in self.sides]
         codes += [(side, side.language_input, tuple(code for code, _ in side.languages)) for side in self.sides]
+        codes += [(side, *named) for side in self.sides for named in side.wording.inputs.items()]
         return inputs | {
-            name: text | {"outputs": [], "needed_by": side.column, "choices": list(choices)}
+            name: text_input() | {"needed_by": side.column, "choices": list(choices)}
             for side, name, choices in codes
             if choices
         }
@@ -113,7 +117,7 @@ class SequenceStep:
         return names if any(side.tokenizer.counted for side in self.sides) else []
 
     def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors:
-        tokens = {side: side.tokens(side.cleaned(inputs[side.column], inputs)) for side in self.sides}
+        tokens = {side: side.tokens(side.cleaned(inputs[side.column], inputs), inputs) for side in self.sides}
         counted = [side for side in self.sides if side.tokenizer.counted]
         sizes = {side: side.tokenizer.size for side in self.sides}
         kept = {side: tokens[side].values for side in counted}
@@ -132,7 +136,9 @@ class SequenceStep:
     def _outputs(self, side: Side) -> list[str]:
         names = [f"{side.name}_ids", f"{side.name}_mask" if self.masks else f"{side.name}_length"]
         if side.name == "target":
-            names += ["decoder_input_ids"] * self.masks + ["target_one_hot"] * self.store_one_hot
+            names += ["decoder_input_ids"] * (self.masks and not self.is_one_sequence) + [
+                "target_one_hot"
+            ] * self.store_one_hot
         return names
 
     def encode(
@@ -152,16 +158,19 @@ class SequenceStep:
         ids = tf.ensure_shape(ids, [None, self.max_length])
         mask = tf.cast(places < lengths[:, None], tf.int64)
         values = [ids, mask if self.masks else lengths]
-        if side.name == "target" and self.masks:
+        if "decoder_input_ids" in self._outputs(side):
             assert tokenizer.start_id is not None
             values.append(shift_right(ids, mask, tokenizer.start_id, tokenizer.pad_id))
         if language is not None:
-            values = [own if own is values[1] else tf.where(own == OWN_LANGUAGE, language, own) for own in values]
+            values = [
+                value if value is values[1] else tf.where(value == OWN_LANGUAGE, language, value) for value in values
+            ]
         if side.name == "target" and self.store_one_hot:
             values.append(tf.one_hot(values[0], depth))
         return list(zip(self._outputs(side), values, strict=True))
 
 
+@traced_once(tf.RaggedTensorSpec([None, None], tf.string), tf.TensorSpec([None], tf.bool))
 def _values_of(tokens: tf.RaggedTensor, rows: tf.Tensor) -> tf.Tensor:
     """The tokens of the chosen rows. Copying strings is slow, and most batches lose no row."""
     return tf.cond(

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpuprep.frontends.base import Frontend
+from tpuprep.manifest_types import GraphInput
 from tpuprep.tracing import traced_once
 from transforms.recipe import Analyzers, Tensors
 
@@ -36,7 +37,7 @@ class SpectrogramStep:
     def frames(self) -> int:
         return int(self.frontend.frames(self.samples))
 
-    def inputs(self) -> dict[str, dict[str, Any]]:
+    def inputs(self) -> dict[str, GraphInput]:
         return {
             self.waveform: {
                 "kind": "waveform",
@@ -73,18 +74,8 @@ def _spectrograms(values: tf.Tensor, splits: tf.Tensor, step: SpectrogramStep) -
     # Clip by clip: no frame is computed only to be padding, the work stays in the processor's
     # cache, and a clip's features cannot depend on its neighbours.
     def one_clip(row: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        clip = tf.slice(values, row[0][None], row[1][None])
-        if step.normalize == "none":
-            return frontend.padded(clip, step.samples)
-        real = frontend.real_frames(clip, step.samples)
-        return frontend.pad(_standardised(real, frontend) if step.normalize == "utterance" else real, step.samples)
+        return frontend.of_clip(tf.slice(values, row[0][None], row[1][None]), step.samples, step.normalize)
 
     spec = tf.TensorSpec([step.frames, frontend.bins])
     features = tf.map_fn(one_clip, (starts, samples), fn_output_signature=spec, parallel_iterations=1)
     return features, frontend.frames(samples)
-
-
-def _standardised(frames: tf.Tensor, frontend: Frontend) -> tf.Tensor:
-    wide = tf.cast(frames, tf.float64)  # In float32, the rounding of a constant bin's mean would be scaled up.
-    mean, variance = tf.nn.moments(wide, [0])
-    return tf.cast((wide - mean) / frontend.deviation(variance), tf.float32)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import tensorflow as tf
 import tensorflow_text
 
-from tpuprep.cleaning import PUNCTUATION, any_token, with_options
+from tpuprep.cleaning import PUNCTUATION, with_options
+from tpuprep.text_ops import any_token
 from tpuprep.tracing import TEXTS, traced_once
 
 # Unicode's White_Space property.

@@ -5,7 +5,7 @@ import dataclasses
 import tensorflow as tf
 import tensorflow_text
 
-from tpuprep.cleaning import recased
+from tpuprep.text_ops import text_ops_for
 from transforms.piece_op import piece_op
 
 
@@ -33,7 +33,7 @@ class Lowercase:
     """Letter by letter, so that a sigma at the end of a word is like any other."""
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:
-        return recased(tf.strings.regex_replace(texts, "\u03a3", "\u03c3"), tf.strings.lower)
+        return text_ops_for(texts).lower(tf.strings.regex_replace(texts, "\u03a3", "\u03c3"))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ import tensorflow as tf
 import tensorflow_text
 
 from tpuprep import cleaning
+from tpuprep.text_ops import text_ops_for
 from tpuprep.tracing import TEXTS, traced_once
 from tpuprep.vocabulary import parse_tokens
 from transforms import text
@@ -26,7 +27,8 @@ class Tokenizer:
         vocabulary: The content of the vocabulary file, or None while it has yet to be counted or learned.
         model: A SentencePiece model.
         own_normalisation: The model was imported, and gets the text as it came.
-        fast: The model has been found to suit tensorflow-text's fast op, which is silently wrong for many.
+        fast: The model has been found to suit tensorflow-text's fast op, which is twice as fast for plain
+            unigram, and silently wrong for many others, such as BPE.
         strip_accents: As uncased BERT does.
         space: How a character vocabulary spells the space, such as "|".
         tags: Tokens for languages, which follow the special ones. No text gives them.
@@ -140,10 +142,11 @@ class Tokenizer:
         def changed(others: tf.Tensor) -> tf.Tensor:
             return cleaning.with_options(self._cased(others), self.lowercase, self.split_punctuation)
 
-        return cleaning.around(self.reserved, texts, changed, spaced=self.kind in ("word", "wordpiece")), False, False
+        is_spaced = self.kind in ("word", "wordpiece")
+        return text_ops_for(texts).around(self.reserved, texts, changed, is_spaced), False, False
 
     def _cased(self, texts: tf.Tensor) -> tf.Tensor:
-        return cleaning.recased(texts, tf.strings.upper) if self.uppercase else texts
+        return text_ops_for(texts).upper(texts) if self.uppercase else texts
 
 
 _fast_model = functools.lru_cache(maxsize=4)(tensorflow_text.FastSentencepieceTokenizer)

@@ -6,8 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tpuprep.manifest_types import GraphInput
 from transforms.pretrained import joined
-from transforms.recipe import Analyzers, Tensors, fixed_lookup
+from transforms.recipe import Analyzers, Tensors, fixed_lookup, text_input
 from transforms.sequences import OWN_LANGUAGE, SequenceStep
 
 SECONDS_A_STEP = 0.02
@@ -28,14 +29,13 @@ class WhisperStep(SequenceStep):
     no_timestamps_id: int | None = None
     prompt_length: int = 0
 
-    def inputs(self) -> dict[str, dict[str, Any]]:
-        more: dict[str, list[str]] = {LANGUAGE: []} if self.languages else {}
-        if self.no_timestamps_id is not None:
-            more |= {TIMES: [], PREVIOUS: ["prompt_ids", "prompt_length"]}
-        texts = {name: {"kind": "text", "dtype": "string", "shape": [], "outputs": own} for name, own in more.items()}
+    def inputs(self) -> dict[str, GraphInput]:
+        inputs = super().inputs()
         if self.languages:
-            texts[LANGUAGE]["choices"] = [code for code, _ in self.languages]
-        return super().inputs() | texts
+            inputs[LANGUAGE] = text_input() | {"choices": [code for code, _ in self.languages]}
+        if self.no_timestamps_id is not None:
+            inputs |= {TIMES: text_input(), PREVIOUS: text_input("prompt_ids", "prompt_length")}
+        return inputs
 
     def apply(self, inputs: Mapping[str, Any], analyzers: Analyzers) -> Tensors:
         (side,) = self.sides
@@ -43,8 +43,10 @@ class WhisperStep(SequenceStep):
         opening = tf.tile(tf.constant([side.before], tf.int64, [1, len(side.before)]), [tf.size(texts), 1])
         if self.languages:  # One that is not known stays -1.
             codes, ids = zip(*self.languages, strict=True)
-            own = tf.gather(tf.constant([OWN_LANGUAGE, *ids], tf.int64), fixed_lookup(codes).ids(inputs[LANGUAGE]) + 1)
-            opening = tf.where(opening == OWN_LANGUAGE, own[:, None], opening)
+            language_ids = tf.gather(
+                tf.constant([OWN_LANGUAGE, *ids], tf.int64), fixed_lookup(codes).ids(inputs[LANGUAGE]) + 1
+            )
+            opening = tf.where(opening == OWN_LANGUAGE, language_ids[:, None], opening)
         if self.no_timestamps_id is None:
             tokens = side.tokenizer.ids(texts)
         else:

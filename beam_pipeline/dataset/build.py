@@ -3,12 +3,13 @@
 import dataclasses
 
 import tpuprep
-from beam_pipeline.dataset import rejects
+from beam_pipeline.dataset import changes, rejects, staging
 from beam_pipeline.dataset.survey import Survey
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.jobs.fitted import FittedJob
 from beam_pipeline.jobs.job import Job
-from beam_pipeline.jobs.plan import digest_of
+from beam_pipeline.jobs.resolved import digest_of
+from tpuprep.errors import TpuprepError
 
 GRAPH_RECORD = "graph.json"
 
@@ -26,6 +27,9 @@ class Build:
     def begin(cls, job: Job, workspace: Workspace, survey: Survey) -> "Build":
         """Stops on what the survey already shows to be wrong, and fixes the shapes that come from the data."""
         rejects.check_survey(job, survey, workspace)
+        if refusal := changes.refusal(job, survey):
+            staging.clear_all(workspace.output)
+            raise TpuprepError(refusal)
         earlier = job.earlier and job.earlier.manifest["fingerprint"]
         fingerprint = digest_of([job.settings_digest, survey.digest, list(job.file_digests), earlier])
         return cls(FittedJob.fit(job.with_trained(survey.trained), survey.counts), workspace, fingerprint)

@@ -7,22 +7,21 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from beam_pipeline.dataset import rejects
 from beam_pipeline.dataset.build import Build
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.files import storage
-from beam_pipeline.rows.counts import Counts, IndexCounts, ShardCounts, within
-from beam_pipeline.rows.findings import Finding, findings_of
+from beam_pipeline.rows.counts import Counts, IndexCounts, Occurrences, ShardCounts, within
+from beam_pipeline.rows.findings import WARNING, Finding, findings_of
 from beam_pipeline.rows.hashing import hashes, shares
+from beam_pipeline.rows.scores import WRONG_TRANSCRIPT, WRONG_TRANSLATION
 from beam_pipeline.rows.table import Row, Rows, equal
-from beam_pipeline.settings.findings import OF_THE_CORPUS, TITLES
 from tpuprep.manifest import FINDINGS, TRAIN, Manifest
 
 SAMPLES = 6
 SAMPLE = "sample"  # In place of a kind, for an example that is shown though nothing is wrong with it.
 _SHOWN_OF_A_KIND = 3
+_SHOWN = {SAMPLE: SAMPLES, WRONG_TRANSCRIPT: 8, WRONG_TRANSLATION: 8}
 
 
 class Shown(NamedTuple):
@@ -35,41 +34,52 @@ class Shown(NamedTuple):
 
 @dataclasses.dataclass
 class Listed(Counts):
-    """Findings that are in `files`: their number by kind and split, and the examples to show of each kind."""
+    """Findings that are in `files`: their number by kind and split, and the examples to show of each kind.
+
+    `warned` counts the rows that have each warning.
+    """
 
     files: list[str] = dataclasses.field(default_factory=list)
     counts: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)
     shown: dict[str, list[Shown]] = dataclasses.field(default_factory=dict)
+    warned: Occurrences = dataclasses.field(default_factory=Occurrences)
 
     def merge(self, other: Self) -> Self:
         self.files += other.files
+        self.warned += other.warned
         self.counts.update(other.counts)
         for kind, more in other.shown.items():
-            both = sorted([*self.shown.get(kind, ()), *more], key=lambda own: own.order)
-            self.shown[kind] = both[: SAMPLES if kind == SAMPLE else _SHOWN_OF_A_KIND]
+            both = sorted([*self.shown.get(kind, ()), *more], key=lambda example: example.order)
+            self.shown[kind] = both[: _SHOWN.get(kind, _SHOWN_OF_A_KIND)]
         return self
 
 
 def list_findings(rows: Rows, workspace: Workspace) -> Listed:
-    """Writes the findings of these rows to a file."""
-    listed, lines = Listed(), []
-    ids, splits, locations = (rows[name].to_pylist() for name in ("id", "split", "location"))
+    """Writes the findings of one shard's rows to a file."""
+    listed, lines, found = Listed(), [], list(findings_of(rows))
+    # Samples are a shard's first rows, which are in no order, and quick to read. Those of train without findings win.
+    shown = sorted({*(row for row, _ in found), *range(min(SAMPLES, len(rows)))})
+    named = dict(zip(shown, rows.select(["id", "split", "location"]).take(shown).to_pylist(), strict=True))
     candidates: dict[str, list[tuple[tuple[float, str, str], str, int]]] = {}
-    for row, finding in findings_of(rows):
-        lines.append(finding.line(ids[row], splits[row], locations[row]))
-        listed.counts[finding.kind, splits[row]] += 1
-        candidates.setdefault(finding.kind, []).append(((-finding.gravity, ids[row], splits[row]), finding.detail, row))
+    for row, finding in found:
+        name, split, location = named[row].values()
+        if finding.kind == WARNING:
+            listed.warned.add(json.dumps(finding.value), finding.detail or name)
+            continue
+        lines.append(finding.line(name, split, location))
+        listed.counts[finding.kind, split] += 1
+        candidates.setdefault(finding.kind, []).append(((-finding.gravity, name, split), finding.detail, row))
     if lines:
         storage.write(path := workspace.new_file("findings"), b"".join(lines))
         listed.files.append(path)
-    # Samples are drawn by their ids, from what is trained on and has no finding if there is enough of that.
-    draws = shares(hashes(rows["id"], "shown")) + ~equal(rows, "split", TRAIN)
-    draws[[row for some in candidates.values() for _, _, row in some]] += 2
+    suspects, firsts = {row for some in candidates.values() for _, _, row in some}, rows[:SAMPLES]
+    draws = shares(hashes(firsts["id"], "shown")) + ~equal(firsts, "split", TRAIN)
     candidates[SAMPLE] = [
-        ((draws[row], ids[row], splits[row]), "", row) for row in np.argsort(draws)[:SAMPLES].tolist()
+        ((draw + 2 * (row in suspects), named[row]["id"], named[row]["split"]), "", row)
+        for row, draw in enumerate(draws.tolist())
     ]
     for kind, some in candidates.items():
-        gravest = heapq.nsmallest(SAMPLES if kind == SAMPLE else _SHOWN_OF_A_KIND, some)
+        gravest = heapq.nsmallest(_SHOWN.get(kind, _SHOWN_OF_A_KIND), some)
         listed.shown[kind] = [Shown(order, detail, rows.slice(row, 1).to_pylist()[0]) for order, detail, row in gravest]
     return listed
 
@@ -77,20 +87,22 @@ def list_findings(rows: Rows, workspace: Workspace) -> Listed:
 def write_findings(
     build: Build, manifest: Manifest, listed: Listed, index: IndexCounts, written: ShardCounts
 ) -> dict[str, Any]:
-    """Writes the file into the build, and gives the `findings` of `dataset.json`. An append keeps the earlier ones."""
+    """Writes the file into the build, and gives the manifest's `findings`. With no catalog, the earlier ones stay."""
     workspace, inspection = build.workspace, build.job.inspection
+    kinds, inspectors = (inspection.kinds, inspection.inspectors) if inspection else ({}, ())
     found = {
-        kind: {"splits": within(listed.counts, kind), "examples": [_example(own, workspace) for own in shown]}
+        kind: {"splits": within(listed.counts, kind), "examples": [_example(example, workspace) for example in shown]}
         for kind, shown in listed.shown.items()
         if kind != SAMPLE
     }
     lines = []
-    for inspector in inspection.inspectors if inspection else ():
+    for inspector in inspectors:
         for split, finding in inspector.of_corpus(manifest, index, written):
             lines.append(finding.line(None, split, None))
             _add_of_corpus(found, split, finding)
-    earlier = (build.job.grown or {}).get("findings", {})
-    lasting = [kind for kind in earlier if kind not in OF_THE_CORPUS or not (kind in found or kind.endswith("labels"))]
+    earlier = {} if build.job.has_catalog else (build.job.changed or {}).get("findings", {})
+    renewed = [name for name, kind in kinds.items() if kind.of_corpus and (name in found or name.endswith("labels"))]
+    lasting = [kind for kind in earlier if kind not in renewed]
     lines += _earlier_lines(workspace.output, lasting) if lasting else ()
     for kind in lasting:
         new = found.get(kind, {"splits": {}, "examples": []})
@@ -100,7 +112,7 @@ def write_findings(
         }
     storage.write(others := workspace.new_file("findings"), b"".join(lines))
     rejects.gather([*sorted(listed.files), others], f"{build.folder}/{FINDINGS}", workspace)
-    return {kind: found[kind] for kind in TITLES if kind in found}
+    return {kind: found[kind] for kind in kinds if kind in found}
 
 
 def _example(shown: Shown, workspace: Workspace) -> dict[str, Any]:

@@ -1,9 +1,7 @@
 """The graph, its schemas and its vocabularies, as files of the build."""
 
-import functools
 import json
 import tempfile
-import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,16 +11,15 @@ from tensorflow_transform.tf_metadata import dataset_metadata, metadata_io, sche
 from beam_pipeline.dataset.build import Build
 from beam_pipeline.dataset.output import file_entry
 from beam_pipeline.files import storage
-from beam_pipeline.files.manifests import read_graph
+from beam_pipeline.files.manifests import cached_graph
 from beam_pipeline.jobs.fitted import Features
 from beam_pipeline.jobs.user.graph import feature_spec
 from tpuprep.manifest import GRAPH
+from tpuprep.manifest_types import GraphInput
 from tpuprep.vocabulary import parse_tokens
 
-_LOADING = threading.Lock()
 
-
-def input_schema(inputs: Features) -> Any:
+def input_schema(inputs: Mapping[str, GraphInput]) -> Any:
     return schema_utils.schema_from_feature_spec(feature_spec(inputs))
 
 
@@ -79,11 +76,4 @@ def save(build: Build, graph_folder: str, outputs: Features) -> dict[str, Any]:
 
 
 def load(build: Build, record: Mapping[str, Any]) -> Any:
-    """The build's graph, loaded once in each process."""
-    with _LOADING:
-        return _loaded(build.folder, json.dumps([record["graph"], record["files"]]))
-
-
-@functools.lru_cache(maxsize=1)
-def _loaded(folder: str, record: str) -> Any:
-    return read_graph(folder, json.loads(record)[0])
+    return cached_graph(build.folder, record["graph"], record["files"])

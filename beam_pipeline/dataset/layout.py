@@ -5,7 +5,7 @@ import dataclasses
 import math
 import os
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ _SMALLEST_GZIP_SHARE = 0.05
 
 
 class ShardPlace(NamedTuple):
-    """A shard's place in the dataset, before empty ones are dropped."""
+    """A shard's place in the dataset, before empty ones are dropped. An old one has a negative number."""
 
     number: int
     split: str
@@ -90,7 +90,7 @@ def check_room(folder: str, needed: float) -> None:
         raise TpuprepError(
             f"This run needs about {size_text(needed)} more, and the disk of {folder.partition('/.staging')[0]} has "
             f"{size_text(free)} free. Free some space, choose another --output, or shorten what is stored "
-            "(--compression gzip, --buckets, --max-seconds, --max-length)."
+            "(--store compact, --compression gzip, --buckets, --max-seconds, --max-length)."
         )
 
 
@@ -105,9 +105,9 @@ def plan_layout(fitted: FittedJob, graph: Mapping[str, Any], index: IndexCounts)
         # An integer takes a byte as padding or mask, and up to three as an id.
         cells = (math.prod(shapes[name]) * (4 if features[name]["dtype"] == "float32" else 1.1) for name in shapes)
         record_bytes.append(text + sum(cells) + sum(len(name) + _FEATURE_OVERHEAD for name in shapes) / 2)
-        _check_one_hot(shapes, count, fitted.inputs)
+        _check_one_hot({name: shapes[name] for name in shapes if features[name]["role"] == "one_hot"}, count)
     lengths = np.array(fitted.buckets or [1])
-    sample_bytes = 2 * index.samples * lengths / max(in_buckets @ lengths, 1) if fitted.stored_waveforms else 0
+    sample_bytes = fitted.bytes_of_a_sample * index.samples * lengths / max(in_buckets @ lengths, 1)
     sizes = (rows * (np.array(record_bytes) + sample_bytes)).reshape(len(splits), rows.shape[1] * len(lengths))
     rows = rows.reshape(sizes.shape)
     if num_shards:
@@ -142,14 +142,10 @@ def _shared_out(shards: int, sizes: np.ndarray) -> np.ndarray:
     return (sizes > 0) + np.diff(np.round(np.cumsum([0, *sizes]) / sizes.sum() * spare)).astype(int)
 
 
-def _check_one_hot(shapes: Mapping[str, list[int]], rows: int, inputs: Collection[str]) -> None:
+def _check_one_hot(shapes: Mapping[str, list[int]], rows: int) -> None:
     for name, shape in shapes.items():
         size = 4 * math.prod(shape)
-        if (
-            name.endswith("_one_hot")
-            and name not in inputs
-            and (size > MOST_ONE_HOT_RECORD_BYTES or size * rows > MOST_ONE_HOT_BYTES)
-        ):
+        if size > MOST_ONE_HOT_RECORD_BYTES or size * rows > MOST_ONE_HOT_BYTES:
             raise TpuprepError(
                 f"Storing {name} would take {' x '.join(f'{n:,}' for n in shape)} floats, {size_text(size)}, in each "
                 f"record and {size_text(size * rows)} in all; "

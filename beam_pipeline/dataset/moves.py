@@ -21,8 +21,8 @@ class CommitPlan:
         manifest: The text of the new `dataset.json`.
         moves: Where each file comes from.
         remove: The files of the old dataset that nothing replaces.
-        copies: In an append, the files that are replaced, with their copies in the build.
-        interim: In an append, the manifest that holds while those are replaced.
+        copies: In a change, the files that are replaced, with their copies in the build.
+        interim: In a change, the manifest that holds while those are replaced.
     """
 
     output: str
@@ -53,16 +53,18 @@ class CommitPlan:
             storage.remove(f"{self.output}/{MANIFEST}")
 
     def publish(self) -> None:
-        """Once the files are moved and removed."""
+        """Once `changes` are made. A dataset that is changed loses its old files only when nothing lists them."""
+        if self.interim is not None:
+            if not self._is_published():
+                self._write_manifest(self.interim)
+                for path, source in self.copies.items():
+                    storage.copy(f"{self.output}/{source}", f"{self.output}/{path}")
+                self._write_manifest(self.manifest)
+            move_files(self.output, dict.fromkeys(self.remove))
         for folder in sorted({storage.parent_of(path) for path in self.remove} - {""}, reverse=True):
             storage.remove_if_empty(f"{self.output}/{folder}")
-        if self.interim is not None:
-            if self._is_published():
-                return
-            self._write_manifest(self.interim)
-            for path, source in self.copies.items():
-                storage.copy(f"{self.output}/{source}", f"{self.output}/{path}")
-        self._write_manifest(self.manifest)
+        if self.interim is None:
+            self._write_manifest(self.manifest)
 
     def close(self) -> None:
         """Once it is published. The builds' records go first, so that no attempt finds its build without its plan."""
@@ -92,7 +94,7 @@ class CommitPlan:
     @property
     def changes(self) -> dict[str, str | None]:
         """For `move_files`."""
-        return {**dict.fromkeys(self.remove), **self.moves}
+        return {**dict.fromkeys(self.remove if self.interim is None else ()), **self.moves}
 
 
 def move_files(output: str, changes: Mapping[str, str | None]) -> None:

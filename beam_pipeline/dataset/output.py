@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 from collections.abc import Iterator
-from typing import Any
 
 import google_crc32c
 
@@ -12,11 +11,12 @@ from beam_pipeline.files import storage
 from beam_pipeline.files.manifests import read_manifest
 from tpuprep.errors import TpuprepError
 from tpuprep.manifest import MANIFEST, STAGING, Manifest
+from tpuprep.manifest_types import File
 
 _HARMLESS = (STAGING, ".DS_Store", "lost+found")
 
 
-def listed_files(manifest: Manifest) -> list[dict[str, Any]]:
+def listed_files(manifest: Manifest) -> list[File]:
     """Every file that a dataset's manifest owns, but for itself."""
     files = [shard for split in manifest["splits"].values() for shard in split["shards"]] + manifest["files"]
     for file in files:
@@ -34,14 +34,14 @@ def checksum(path: str) -> str:
     return f"{value:08x}"
 
 
-def file_entry(folder: str, path: str) -> dict[str, Any]:
+def file_entry(folder: str, path: str) -> File:
     """How `dataset.json` lists a file."""
     entry = storage.stat(f"{folder}/{path}")
     assert entry is not None
     return {"path": path, "bytes": entry.size, "crc32c": checksum(entry.path)}
 
 
-def damage(directory: str, file: dict[str, Any], thorough: bool) -> str | None:
+def damage(directory: str, file: File, thorough: bool) -> str | None:
     """What is wrong with a listed file, if anything. Only a `thorough` look reads it."""
     path = f"{directory}/{file['path']}"
     if (entry := storage.stat(path)) is None:

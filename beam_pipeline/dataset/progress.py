@@ -1,6 +1,11 @@
-"""Progress through files, for a runner that gives its counters only once a job has ended."""
+"""Progress through files, for a runner that gives its counters only once a job has ended.
+
+A note holds what one worker has done since its last note. The launcher adds each up once and removes it, so no count
+outlives its job.
+"""
 
 import collections
+import contextlib
 import json
 import threading
 import time
@@ -8,40 +13,38 @@ import uuid
 
 from beam_pipeline.files import storage
 
-_SECONDS_BETWEEN_NOTES = 2  # Cloud Storage takes one write a second to an object.
+_SECONDS_BETWEEN_NOTES = 2
+_unwritten = collections.defaultdict[str, collections.Counter[str]](collections.Counter)  # By the folder of notes.
+_last_written = [0.0]
+_LOCK = threading.Lock()
 
 
-class Notes:
-    """One worker process's counts, which it writes to a file of its own as each stage starts, and now and then."""
-
-    def __init__(self, folder: str) -> None:
-        self._path, self._counts = f"{folder}/{uuid.uuid4().hex}", collections.Counter[str]()
-        self._lock, self._due = threading.Lock(), 0.0
-
-    def add(self, stage: str, count: int) -> None:
-        with self._lock:
-            is_new = stage not in self._counts
-            self._counts[stage] += count
-            if is_new or time.monotonic() >= self._due:
-                storage.write(self._path, json.dumps(self._counts).encode())
-                self._due = time.monotonic() + _SECONDS_BETWEEN_NOTES
+def note(folder: str, stage: str, count: int) -> None:
+    """Counts some work of this process. It is written at once, unless a note has just been."""
+    with _LOCK:
+        _unwritten[folder][stage] += count
+    if time.monotonic() >= _last_written[0] + _SECONDS_BETWEEN_NOTES:
+        flush()
 
 
-class Reader:
-    """Adds up the notes of all the workers. It reads a file again only if that has changed."""
+def flush() -> None:
+    """Writes what has been held back. A worker does this whenever it ends a bundle, since it may get no other."""
+    with _LOCK:
+        while _unwritten:
+            folder, counts = _unwritten.popitem()
+            storage.write(f"{folder}/{uuid.uuid4().hex}", json.dumps(counts).encode())
+            _last_written[0] = time.monotonic()
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self._seen: dict[str, tuple[storage.Entry, dict[str, int]]] = {}
 
-    def counts(self) -> collections.Counter[str]:
-        entries = [own for own in storage.walk(self._folder) if not own.path.endswith(".partial")]
-        storage.each(self._read, entries, storage.is_remote(self._folder))
-        return sum((collections.Counter(counts) for _, counts in self._seen.values()), collections.Counter())
+def collect(folder: str) -> collections.Counter[str]:
+    """What all the workers have noted since the last call."""
 
-    def _read(self, entry: storage.Entry) -> None:
-        if entry.path not in self._seen or self._seen[entry.path][0] != entry:
-            try:
-                self._seen[entry.path] = entry, json.loads(storage.read(entry.path))
-            except FileNotFoundError:  # The commit has cleared it.
-                return
+    def take(path: str) -> collections.Counter[str]:
+        with contextlib.suppress(FileNotFoundError):  # The commit has cleared it.
+            counts = json.loads(storage.read(path))
+            storage.remove(path)
+            return collections.Counter(counts)
+        return collections.Counter()
+
+    paths = [path for path in storage.names_below(folder) if not path.endswith(".partial")]
+    return sum(storage.each(take, paths, storage.is_remote(folder)), collections.Counter())

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from beam_pipeline.dataset.catalog import as_catalogued
 from beam_pipeline.dataset.examples import encode
-from beam_pipeline.dataset.findings import SAMPLES
 from beam_pipeline.dataset.layout import Layout, ShardPlace
 from beam_pipeline.files import storage
 from beam_pipeline.files.ahead import announced, mapped_ahead
 from beam_pipeline.jobs import packing
 from beam_pipeline.jobs.fitted import Encoded, FittedJob, Transform
-from beam_pipeline.rows.counts import ShardCounts
-from beam_pipeline.rows.findings import FOUND
-from beam_pipeline.rows.table import Rows, in_order, numbers, present, reject_lines
+from beam_pipeline.jobs.steps.settle import with_ids_as_read
+from beam_pipeline.rows.table import Rows, in_order, joined_tables, numbers, with_columns
 from tpuprep.manifest import TRAIN
 
 _BATCH_BYTES = 12 << 20  # Each batch costs some milliseconds of calls, whatever its size.
@@ -25,10 +24,7 @@ _LEAST_REMOTE_ROWS = 32  # A batch's clips are fetched at once.
 
 
 class ShardContent:
-    """`rejects`, `counts` and `noted` are complete once `records` has run to its end.
-
-    `noted` are the written rows that may be findings, and the first few, which may be the report's samples.
-    """
+    """`rows` may be called once `records` has run to its end."""
 
     def __init__(
         self,
@@ -45,9 +41,19 @@ class ShardContent:
             transform,
             report,
         )
-        self.rejects: list[bytes] = []
-        self.noted: list[Rows] = []
-        self.counts = ShardCounts()
+        self._rejected: list[Rows] = []
+        self._written: list[Rows] = []
+        self._packer = packing.Packer(layout.graph["features"], bool(fitted.job.model and fitted.job.model.is_decoder))
+
+    def rows(self) -> Rows:
+        """With the catalog's columns: the rejected ones, and then the others in the order of their records."""
+        job, sizes = self._fitted.job, np.array(list(map(len, self._packer.packed)), int)
+        tables = [as_catalogued(with_ids_as_read(joined_tables(self._rejected)), job)] if self._rejected else []
+        if self._written:
+            rows = pa.concat_tables(self._written)
+            rows = rows.take(np.concatenate(self._packer.packed)) if len(sizes) else rows
+            tables.append(in_records(rows, sizes if len(sizes) else np.ones(len(rows), int)))
+        return pa.concat_tables(tables)
 
     def records(self, rows: Rows) -> Iterator[list[pa.Array]]:
         """The records in batches of columns, in the order of the rows' `order`."""
@@ -61,9 +67,8 @@ class ShardContent:
         elif self._place.split != TRAIN:
             yield from (encode(packing.alone(features)) for features in batches)
         else:
-            packer = packing.Packer({name: own.info["pad_id"] for name, own in fitted.vocabularies.items()})
-            yield from (encode(packed) for features in batches if (packed := packer.add(features)))
-            if packed := packer.finish():
+            yield from (encode(packed) for features in batches if (packed := self._packer.add(features)))
+            if packed := self._packer.finish():
                 yield encode(packed)
 
     def _batch_rows(self, rows: Rows, remote: bool) -> int:
@@ -75,23 +80,18 @@ class ShardContent:
         return min(max(size, _LEAST_REMOTE_ROWS if remote else 1), _MOST_ROWS)
 
     def _accounted(self, batches: Iterator[Encoded]) -> Iterator[dict[str, Any]]:
-        for rejected, written, features, counts in batches:
-            self._note(written)
-            self.rejects += [line for rows in rejected for line in reject_lines(rows)]
-            self.counts.merge(counts)
+        for rejected, written, features in batches:
+            self._rejected += rejected
             if lost := sum(map(len, rejected)):
                 self._report("rejected", lost)
-            if lost < counts.rows:
-                self._report("written", counts.rows - lost)
+            if len(written):
+                self._written.append(as_catalogued(written, self._fitted.job))
+                self._report("written", len(written))
                 yield features
 
-    def _note(self, written: Rows) -> None:
-        if not (inspection := self._fitted.job.inspection):
-            return
-        written = written.select(self._fitted.job.schema.names)
-        if not inspection.listens:
-            chosen = present(written, FOUND)
-            chosen[: 0 if self.noted else SAMPLES] = True
-            written = written.filter(chosen)
-        if len(written):
-            self.noted.append(written)
+
+def in_records(rows: Rows, sizes: np.ndarray) -> Rows:
+    """Gives rows that are in order their places, in records that hold so many of them each."""
+    records = np.repeat(np.arange(len(sizes)), sizes)
+    places = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[records]
+    return with_columns(rows, record=records, place_in_record=places, pairs_in_record=sizes[records])

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from beam_pipeline.dataset.sifting import KNOWN
 from beam_pipeline.dataset.survey import Survey
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.files import storage
@@ -78,13 +77,14 @@ def no_examples(job: Job) -> TpuprepError:
 
 def check_survey(job: Job, survey: Survey, workspace: Workspace) -> None:
     """What is known before any shard is written."""
-    splits, subsets = accounts(survey.counts), sorted(survey.read.subsets)
-    for name in job.split_rules.wanted if subsets else ():
-        if not any(is_asked_for(name, subset) for subset in subsets):
-            raise TpuprepError(
-                f"--splits asks for {name}, and the corpus has no such split.{suggest(name, subsets)} "
-                f"It has: {', '.join(subsets)}."
-            )
+    splits, subsets = accounts(survey.counts), sorted(survey.census.subsets)
+    if subsets:
+        for name in job.split_rules.wanted:
+            if not any(is_asked_for(name, subset) for subset in subsets):
+                raise TpuprepError(
+                    f"--splits asks for {name}, and the corpus has no such split.{suggest(name, subsets)} "
+                    f"It has: {', '.join(subsets)}."
+                )
     if misfits := survey.counts.misfits:
         location, split, detail = max(misfits, key=lambda key: (misfits[key], key))
         count = sum(account.rejected.get(MISFIT, 0) for account in splits.values())
@@ -95,9 +95,9 @@ def check_survey(job: Job, survey: Survey, workspace: Workspace) -> None:
             f"Evaluation sets stay whole: {remedy}, or pass --filter-eval to "
             f"{'cut' if job.split_rules.cuts_overlong else 'drop'} them, which changes scores."
         )
-    if not job.grown:
+    if not job.changed:
         check(job, splits, listed_at(workspace))
-    elif not (splits or survey.counts.oddities.counts[KNOWN]):
+    elif job.change in ("append", "update") and not (survey.census.rows or splits):
         raise no_examples(job)
 
 
@@ -108,8 +108,8 @@ def losses(job: Job, split: str, account: Account) -> dict[str, int]:
 
 
 def _stop(cause: str, split: str, remedy: str, reasons: Mapping[str, int], listed: str) -> TpuprepError:
-    own = (row for row in read_rejects(listed) if row["split"] == split and row["reason"] in reasons)
-    shown = [f"  {row['location']}: {row['detail']}" for _, row in zip(range(_SHOWN), own, strict=False)]
+    of_split = (row for row in read_rejects(listed) if row["split"] == split and row["reason"] in reasons)
+    shown = [f"  {row['location']}: {row['detail']}" for _, row in zip(range(_SHOWN), of_split, strict=False)]
     counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
     return TpuprepError(f"{cause} ({counts}):", *shown, f"All are listed in {listed}. {remedy}")
 
@@ -126,7 +126,13 @@ def check_losses(job: Job, splits: Mapping[str, Account], listed: str) -> None:
         remedy = f"Mend them, or accept the loss with --max-reject-rate {math.ceil(max(rates.values()) * 100) / 100:g}."
         if name in _required(job, splits) and not splits[name].inputs:
             remedy = "Mend them: no --max-reject-rate lets this split be empty."
-        raise _stop(cause, name, remedy, losses(job, name, splits[name]), listed)
+        raise _stop(cause, name, remedy + _of_long_clips(job, splits[name]), losses(job, name, splits[name]), listed)
+
+
+def _of_long_clips(job: Job, account: Account) -> str:
+    if job.name != "asr" or not account.rejected.get("too_long"):
+        return ""
+    return " Long recordings are cut first, with their text, by `tpuprep segment --align-with MODEL`."
 
 
 def check(job: Job, splits: Mapping[str, Account], listed: str) -> None:
@@ -137,6 +143,7 @@ def check(job: Job, splits: Mapping[str, Account], listed: str) -> None:
     remedy = "Mend them, or loosen the filters."
     for name in _required(job, splits):
         if name in splits and not splits[name].examples:
+            remedy += _of_long_clips(job, splits[name])
             raise _stop(f"Nothing is left of {name}", name, remedy, splits[name].rejected, listed)
         if name not in splits:
             raise TpuprepError(f"The split {name} is empty. {_remedy_for_empty(job, name, splits)}")
@@ -154,8 +161,12 @@ def _required(job: Job, splits: Mapping[str, Account]) -> list[str]:
 
 def _remedy_for_empty(job: Job, name: str, splits: Mapping[str, Account]) -> str:
     holdout = job.split_rules.holdout
-    if holdout and (name in holdout or name == TRAIN) and splits.keys() <= {TRAIN, *holdout}:
-        return "There are too few speakers or sentences for that --holdout: change its share, or the --seed."
+    has_no_other_split = holdout and (name in holdout or name == TRAIN) and splits.keys() <= {TRAIN, *holdout}
+    if has_no_other_split or (name in holdout and TRAIN in splits):
+        return (
+            "There are too few speakers, recordings or sentences for that --holdout: change its share, or the --seed. "
+            "Recordings of one name, such as a/audio.wav and b/audio.wav, count as one unless their speakers differ."
+        )
     if name == TRAIN or name in holdout:
         return (
             f"The input has {', '.join(list(splits)[:8])}, and vocabularies, statistics and --holdout come from train. "

@@ -1,9 +1,10 @@
-"""Writing shards: which one a row goes to, and the receipt that says that one is finished."""
+"""Writing shards: which one a row goes to, the receipt that says that one is finished, and the names that they get."""
 
+import collections
 import contextlib
 import json
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import google_crc32c
@@ -13,46 +14,54 @@ import pyarrow.compute as pc
 
 from beam_pipeline.dataset import graph_files
 from beam_pipeline.dataset.build import Build
-from beam_pipeline.dataset.findings import Listed
 from beam_pipeline.dataset.layout import Layout, ShardPlace
 from beam_pipeline.dataset.output import damage
 from beam_pipeline.dataset.records import ShardContent
 from beam_pipeline.dataset.tfrecords import RecordWriter
 from beam_pipeline.files import storage
+from beam_pipeline.jobs.job import Job
 from beam_pipeline.rows import spill
-from beam_pipeline.rows.counts import ShardCounts
 from beam_pipeline.rows.hashing import hashes, shares
 from beam_pipeline.rows.spill import SpilledRows
-from beam_pipeline.rows.table import TEXT, Rows
+from beam_pipeline.rows.table import TEXT, Rows, conformed, count_by, reject_lines, rejected_inputs
+from tpuprep.manifest import CATALOG
+from tpuprep.manifest_types import File
+
+SHARD_NUMBER = "shard number"  # A column, while rows are on their way to their shard.
 
 
 class Receipt(NamedTuple):
-    """A finished shard. `file` has the `path`, `examples`, `bytes` and `crc32c` of one attempt's file in the build.
+    """A finished shard.
 
-    `offsets` is the entry of the file that goes with it, and `noted` has the rows that may be findings or samples.
-    One worker holds every receipt, so the shard's counts, which are far larger, travel apart.
+    Attributes:
+        file: The `path`, `examples`, `bytes` and `crc32c` of one attempt's file in the build.
+        offsets: The entry of the file that goes with it. It is None for a shard that stays where it is in the dataset.
+        rejects: A file of lines for `rejects.jsonl`.
+        rows: Its rows for the catalog, with those that were rejected as it was written. None once they are there.
     """
 
     place: ShardPlace
-    file: dict[str, Any]
-    offsets: dict[str, Any]
+    file: File
+    offsets: File | None
     rejects: str | None
-    noted: SpilledRows | None
+    rows: SpilledRows | None
+
+    @property
+    def is_new(self) -> bool:
+        """Whether its examples are, and not only its file."""
+        return self.place.number >= 0
 
 
-class Written(NamedTuple):
-    """All that a run has written: the receipts in order, the counts by split and language, and the findings."""
+class NamedShard(NamedTuple):
+    """A shard's entry in `dataset.json`, and the index of its first record."""
 
-    receipts: list[Receipt]
-    counts: Mapping[tuple[str, str], ShardCounts]
-    listed: Listed
-
-    def total(self, split: str | None = None) -> ShardCounts:
-        return ShardCounts.total(own for (name, _), own in self.counts.items() if split in (None, name))
+    split: str
+    entry: File
+    first: int
 
 
 def with_shards(rows: Rows, build: Build, layout: Layout) -> Rows:
-    """Adds each kept row's `order` and `shard`.
+    """Adds each kept row's `order` and SHARD_NUMBER.
 
     A shard is a range of hashes, so the order of a split does not depend on the number of its shards.
     """
@@ -61,62 +70,97 @@ def with_shards(rows: Rows, build: Build, layout: Layout) -> Rows:
         kinds = kinds + layout.buckets * pc.index_in(rows["language"], pa.array(layout.languages, TEXT)).to_numpy()
     splits = pc.index_in(rows["split"], pa.array(layout.splits, TEXT)).to_numpy()
     shards = layout.firsts[splits, kinds] + (shares(order) * layout.counts[splits, kinds]).astype(np.int64)
-    return rows.append_column("order", pa.array(order)).append_column("shard", pa.array(shards))
+    return rows.append_column("order", pa.array(order)).append_column(SHARD_NUMBER, pa.array(shards))
 
 
-def write_shards(rows: Rows, build: Build, layout: Layout) -> Iterator[tuple[Receipt, ShardCounts]]:
+def write_shards(rows: Rows, build: Build, layout: Layout) -> Iterator[Receipt]:
     """The shards that these rows make up, whole."""
-    numbers = rows["shard"].to_numpy()
+    numbers = rows[SHARD_NUMBER].to_numpy()
     for number in (different := np.unique(numbers)).tolist():
         place, record = layout.place(number), f"{build.folder}/receipts/{number}.json"
-        if finished := _finished(record, place, build):
-            build.workspace.report("resumed", finished[1].rows)
-            yield finished
-            continue
-        receipt, counts = _write(rows if len(different) == 1 else rows.filter(numbers == number), place, build, layout)
-        saved = [
-            receipt.file,
-            receipt.offsets,
-            bool(receipt.rejects),
-            receipt.noted and receipt.noted.length,
-            counts.to_json(),
-        ]
-        storage.write(record, json.dumps(saved).encode())
-        yield receipt, counts
+        if receipt := _finished(record, place, build):
+            build.workspace.report("resumed", int((numbers == number).sum()))
+        else:
+            receipt = _write(rows if len(different) == 1 else rows.filter(numbers == number), place, build, layout)
+            assert receipt.rows is not None
+            saved = [receipt.file, receipt.offsets, bool(receipt.rejects), receipt.rows.length]
+            storage.write(record, json.dumps(saved).encode())
+        yield receipt
 
 
-def _write(rows: Rows, place: ShardPlace, build: Build, layout: Layout) -> tuple[Receipt, ShardCounts]:
-    transform: Callable[..., Any] = graph_files.load(build, layout.graph).transform_fn
-    content = ShardContent(build.fitted, layout, place, transform, build.workspace.report)
-    # Each attempt has its own file, so that two at once cannot mix, and the receipt names the one that counts.
+def write_records(batches: Iterable[Sequence[pa.Array]], place: ShardPlace, build: Build) -> tuple[File, File]:
+    """Gives the entries of a shard's file and of its offsets.
+
+    Each attempt has its own file, so that two at once cannot mix, and the receipt names the one that counts.
+    """
     name = f"shards/{place.number}-{uuid.uuid4().hex}"
     with storage.creating(f"{build.folder}/{name}") as file:
         writer = RecordWriter(file, build.job.shards.compression)
-        for records in content.records(rows):
+        for records in batches:
             writer.write(records)
             storage.release(file)
-        written = {"path": name, **writer.close()}
+        written: File = {"path": name, **writer.close()}
     storage.write(f"{build.folder}/{name}.offsets", offsets := writer.offsets())
-    listed = {"path": f"{name}.offsets", "bytes": len(offsets), "crc32c": f"{google_crc32c.value(offsets):08x}"}
-    rejects = f"{build.folder}/{name}.rejects" if content.rejects else None
-    if rejects:
-        storage.write(rejects, b"".join(content.rejects))
-    for reason, count in content.counts.rejected.items():
-        build.workspace.count_rejects(reason, count)
-    noted = None
-    if (inspection := build.job.inspection) and content.noted:
-        noted = spill.save(rows := pa.concat_tables(content.noted).combine_chunks(), f"{build.folder}/{name}.noted")
-        content.counts.norms = inspection.tally(rows, listened=True)
-    return Receipt(place, written, listed, rejects, noted), content.counts
+    return written, {"path": f"{name}.offsets", "bytes": len(offsets), "crc32c": f"{google_crc32c.value(offsets):08x}"}
 
 
-def _finished(record: str, place: ShardPlace, build: Build) -> tuple[Receipt, ShardCounts] | None:
+def _write(rows: Rows, place: ShardPlace, build: Build, layout: Layout) -> Receipt:
+    transform: Callable[..., Any] = graph_files.load(build, layout.graph).transform_fn
+    content = ShardContent(build.fitted, layout, place, transform, build.workspace.report)
+    written, offsets = write_records(content.records(rows), place, build)
+    rows, path, rejects = content.rows(), f"{build.folder}/{written['path']}", None
+    if lines := reject_lines(rows):
+        storage.write(rejects := f"{path}.rejects", b"".join(lines))
+        for reason, count in count_by(rejected_inputs(rows), "reason").items():
+            build.workspace.count_rejects(reason, count)
+    return Receipt(place, written, offsets, rejects, spill.save_filled(rows, f"{path}.rows"))
+
+
+def _finished(record: str, place: ShardPlace, build: Build) -> Receipt | None:
     """The receipt of an earlier attempt, if its shard is still whole."""
     with contextlib.suppress(FileNotFoundError, ValueError):
-        written, offsets, has_rejects, length, counts = json.loads(storage.read(record))
-        rejects = f"{build.folder}/{written['path']}.rejects" if has_rejects else None
-        noted = SpilledRows(f"{build.folder}/{written['path']}.noted", 0, length) if length else None
-        is_whole = not any(damage(build.folder, own, not storage.is_remote(record)) for own in (written, offsets))
-        if is_whole and (not noted or storage.stat(noted.path)):
-            return Receipt(place, written, offsets, rejects, noted), ShardCounts.from_json(counts)
+        written, offsets, has_rejects, length = json.loads(storage.read(record))
+        path = f"{build.folder}/{written['path']}"
+        is_whole = not any(damage(build.folder, file, not storage.is_remote(record)) for file in (written, offsets))
+        if is_whole and (rows := storage.stat(f"{path}.rows")) and rows.size == length:
+            return Receipt(
+                place, written, offsets, f"{path}.rejects" if has_rejects else None, SpilledRows(rows.path, 0, length)
+            )
     return None
+
+
+def rows_of(receipt: Receipt, job: Job) -> Rows:
+    assert receipt.rows is not None
+    return conformed(spill.load([receipt.rows]), pa.schema(job.catalog.held_columns))
+
+
+def named_shards(receipts: Iterable[Receipt], job: Job) -> Mapping[int, NamedShard]:
+    """The shards that have records, by their numbers and in their order."""
+    alike = collections.defaultdict[tuple[str, str], list[Receipt]](list)
+    for receipt in sorted(receipts, key=lambda receipt: receipt.place):
+        if receipt.file["examples"]:
+            alike[receipt.place.split, _kind_in_name(receipt, job)].append(receipt)
+    entries = {}
+    for (split, kind), some in alike.items():
+        for number, receipt in enumerate(some):
+            entry: File = receipt.file | {"bucket": receipt.place.bucket}
+            if receipt.offsets:
+                entry["path"] = f"{split}/part-{kind}{number:05}-of-{len(some):05}.tfrecord"
+            entry |= {"append": job.batch} if receipt.is_new and job.batch else {}
+            entry |= {"language": receipt.place.language} if receipt.place.language else {}
+            entries[receipt.place] = entry
+
+    firsts, records = {}, collections.Counter[str]()
+    for place in sorted(entries, key=lambda place: (place.bucket, place.number)):
+        firsts[place] = records[place.split]
+        records[place.split] += entries[place]["examples"]
+    if job.has_catalog:
+        for number, place in enumerate(sorted(entries)):
+            entries[place]["catalog"] = f"{CATALOG}/{job.revision:04}-{place.split}-{number:05}.parquet"
+    return {place.number: NamedShard(place.split, entries[place], firsts[place]) for place in sorted(entries)}
+
+
+def _kind_in_name(receipt: Receipt, job: Job) -> str:
+    if not job.changed or job.change == "subset":
+        return ""
+    return f"append-{job.batch:04}-" if receipt.is_new else f"revised-{job.revision:04}-" if receipt.offsets else "kept"

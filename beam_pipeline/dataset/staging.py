@@ -13,6 +13,7 @@ _FOLDERS = {
     "builds": r"\d[\w.+]*-[0-9a-f]{24}(-\d+)?",
     "scratch": r"[0-9a-f]{12}|own",
     "probes": r"[0-9a-f]{24,32}",
+    "results": r"[0-9a-f]{32}",
     "copied": r"[0-9a-f]{32}",
     "unpacked": r"[0-9a-f]{16}(\.done)?",
 }
@@ -27,7 +28,7 @@ def ours_in(output: str, folder: str) -> list[str]:
 
 def all_files(output: str) -> Iterator[str]:
     """The files in all our folders."""
-    return (path for folder in _FOLDERS for own in ours_in(output, folder) for path in storage.names_below(own))
+    return (path for folder in _FOLDERS for entry in ours_in(output, folder) for path in storage.names_below(entry))
 
 
 def clear(output: str, folder: str) -> None:

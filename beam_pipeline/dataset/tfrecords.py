@@ -1,7 +1,6 @@
 """TFRecord files. `TFRecordWriter` takes a call for each record, and cannot write through `storage`."""
 
 import functools
-import gzip
 import io
 import struct
 import zlib
@@ -14,7 +13,8 @@ import pyarrow as pa
 
 from beam_pipeline.files import storage
 from beam_pipeline.rows.byte_columns import by_length, column, joined, lengths_of, offsets_of
-from tpuprep.reading.record_file import masked_checksum
+from tpuprep.manifest_types import File
+from tpuprep.reading.record_file import masked_checksum, records_in
 
 _GZIP = 16 + zlib.MAX_WBITS
 _GZIP_LEVEL = 2
@@ -62,7 +62,7 @@ class RecordWriter:
         """Where each record starts before any compression, and where the last one ends."""
         return np.cumsum(np.concatenate(self._sizes)).astype("<u8").tobytes()
 
-    def close(self) -> dict[str, Any]:
+    def close(self) -> File:
         """The file's entry in `dataset.json`, but for its path."""
         if self._compressor:
             self._put(self._compressor.flush())
@@ -75,8 +75,6 @@ class RecordWriter:
 
 
 def read_records(path: str, compression: str) -> Iterator[bytes]:
-    """The records of a file whose checksum is known to hold, through `storage`."""
-    with storage.reading(path) as raw:
-        file = gzip.open(raw) if compression == "gzip" else io.BufferedReader(raw)  # type: ignore[type-var]  # noqa: SIM115
-        while head := file.read(_HEAD):
-            yield file.read(struct.unpack("<QI", head)[0] + _TAIL)[:-_TAIL]
+    """The records of a file, through `storage` and its retries."""
+    with storage.reading(path) as file:
+        yield from records_in(io.BufferedReader(file), compression == "gzip")

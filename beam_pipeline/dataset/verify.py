@@ -1,10 +1,5 @@
 """`tpuprep verify`: whether a dataset is all that its manifest says."""
 
-import gzip
-import struct
-import zlib
-from typing import Any
-
 import tensorflow as tf
 
 from beam_pipeline.dataset.output import damage, listed_files
@@ -14,6 +9,8 @@ from beam_pipeline.files.ahead import batched
 from beam_pipeline.files.manifests import read_graph, require_manifest
 from tpuprep.errors import TpuprepError
 from tpuprep.manifest import MANIFEST, REJECTS, Manifest, known_fault
+from tpuprep.manifest_types import File
+from tpuprep.reading.record_file import DAMAGE
 from tpuprep.reading.tf_parsing import feature_spec
 
 
@@ -21,7 +18,7 @@ def problems(directory: str) -> list[str]:
     """Everything that is wrong, each with its file."""
     manifest = require_manifest(directory)
 
-    def check(file: dict[str, Any]) -> str | None:
+    def check(file: File) -> str | None:
         return (
             damage(directory, file, thorough=True)
             or ("examples" in file and _bad_records(directory, manifest, file))
@@ -35,7 +32,7 @@ def problems(directory: str) -> list[str]:
     if found := [*found, *filter(None, [known_fault(manifest, directory)])]:
         return found
     rejected = sum(split["rejected"] for split in manifest["splits"].values())
-    # It lies in the staging folder if an append was killed at its very end.
+    # It lies in the staging folder if a change was killed at its very end.
     listed = next((file["path"] for file in manifest["files"] if storage.name_of(file["path"]) == REJECTS), REJECTS)
     with storage.reading(f"{directory}/{listed}") as file:
         lines = sum(content.count(b"\n") for content in iter(lambda: file.read(1 << 22), b""))
@@ -48,7 +45,7 @@ def problems(directory: str) -> list[str]:
     return found
 
 
-def _bad_records(directory: str, manifest: Manifest, shard: dict[str, Any]) -> str | None:
+def _bad_records(directory: str, manifest: Manifest, shard: File) -> str | None:
     path, count = f"{directory}/{shard['path']}", 0
     spec = feature_spec(manifest, shard["bucket"])
     size = max(min(8_000_000 * shard["examples"] // max(shard["bytes"], 1), 256), 1)
@@ -58,6 +55,6 @@ def _bad_records(directory: str, manifest: Manifest, shard: dict[str, Any]) -> s
             count += len(records)
     except tf.errors.InvalidArgumentError as error:
         return f"{path} has a record that does not match the schema: {error.message.rpartition('}} ')[2]}"
-    except (struct.error, EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except DAMAGE as error:
         return f"{path} is not a whole TFRecord file ({error})"
     return None if count == shard["examples"] else f"{path} has {count:,} records instead of {shard['examples']:,}"

@@ -1,7 +1,6 @@
 """A run's places under DIR/.staging, and how its workers report."""
 
 import dataclasses
-import functools
 import json
 import os
 import uuid
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from apache_beam.metrics import Metrics
 
-from beam_pipeline.dataset.progress import Notes
+from beam_pipeline.dataset import progress
 from beam_pipeline.files import storage
 from beam_pipeline.rows import spill
 from beam_pipeline.rows.table import Rows
@@ -19,7 +18,6 @@ from tpuprep.manifest import STAGING
 METRICS = "tpuprep"
 # Runs of this process that have failed or been interrupted. Their other threads stop at the next report.
 abandoned: set[str] = set()
-_notes_in = functools.cache(Notes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +54,11 @@ class Workspace:
         return f"{self.staging}/copied"
 
     @property
+    def results(self) -> str:
+        """For what a model has given."""
+        return f"{self.staging}/results"
+
+    @property
     def notes(self) -> str:
         return f"{self.scratch}/progress"
 
@@ -73,7 +76,7 @@ class Workspace:
             raise InterruptedError("The run has stopped.")
         Metrics.counter(METRICS, stage).inc(count)
         if self.keeps_notes:
-            _notes_in(self.notes).add(stage, count)
+            progress.note(self.notes, stage, count)
         if self.progress:
             descriptor = os.open(self.progress, os.O_WRONLY | os.O_APPEND)
             try:

@@ -1,6 +1,7 @@
 """Working in batches and ahead, so that a worker's core has work while it waits for a file or for the GIL.
 
-With no core to spare and local files, a worker is faster without more threads.
+A worker with a spare core or remote audio has two batches in the making while it writes a third. With neither, it is
+faster without more threads, and only asks the disk to start on the next batch's clips.
 Beam's counters miss what is counted in these threads.
 """
 

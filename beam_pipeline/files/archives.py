@@ -153,7 +153,9 @@ def _follow(links: Links, archive: storage.Entry, folder: str) -> None:
             os.symlink(os.path.relpath(target, storage.parent_of(path)), path)
         elif not f"{name}/".startswith(f"{end}/") and end != ".":
             sources = [target] if storage.stat(target) else list(storage.names_below(target))
-            storage.each(lambda pair: storage.copy(*pair), [(own, path + own[len(target) :]) for own in sources], True)
+            storage.each(
+                lambda pair: storage.copy(*pair), [(source, path + source[len(target) :]) for source in sources], True
+            )
 
 
 def _end_of(name: str, links: Links) -> str | None:

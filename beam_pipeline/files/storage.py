@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
 from beam_pipeline.files import slices
-from beam_pipeline.files.entry import Entry as Entry
+from tpuprep.entry import Entry as Entry
 from tpuprep.errors import TpuprepError, UsageError
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ def explained(error: OSError) -> str:
 
 
 def _gcs() -> Any:
-    from beam_pipeline.files import gcs  # Imports Beam, which a local listing has no need of.
+    from tpuprep import gcs  # Imports Google's client, which a local listing has no need of.
 
     return gcs
 
@@ -120,8 +120,9 @@ def walk(folder: str, deep: bool = True) -> Iterator[Entry]:
             paths = [f"{folder}/{name}" for name in files[first : first + _LISTED_AT_ONCE]]
             entries = [stat(path) or Entry(path, -1, 0) for path in paths]
         yield from entries
-    for name in folders if deep else ():
-        yield from walk(f"{folder}/{name}")
+    if deep:
+        for name in folders:
+            yield from walk(f"{folder}/{name}")
 
 
 def names_below(folder: str, deep: bool = True) -> Iterator[str]:
@@ -131,8 +132,9 @@ def names_below(folder: str, deep: bool = True) -> Iterator[str]:
         return
     folders, files = children(folder)
     yield from (f"{folder}/{name}" for name in files)
-    for name in folders if deep else ():
-        yield from names_below(f"{folder}/{name}")
+    if deep:
+        for name in folders:
+            yield from names_below(f"{folder}/{name}")
 
 
 def reading(path: str, size: int | None = None) -> contextlib.AbstractContextManager[BinaryIO]:
@@ -181,16 +183,17 @@ def creating(path: str) -> Iterator[BinaryIO]:
 
 def prefetch(paths: Iterable[str], length: int) -> None:
     """Has the disk fetch the starts of these local files all at once, where reading would wait for each in turn."""
-    for path in paths if hasattr(os, "posix_fadvise") else ():
-        file, offset, size = slices.parse(path) or (path, 0, length)
-        try:
-            descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
+    if hasattr(os, "posix_fadvise"):
+        for path in paths:
+            file, offset, size = slices.parse(path) or (path, 0, length)
             try:
-                os.posix_fadvise(descriptor, offset, min(size, length), os.POSIX_FADV_WILLNEED)
-            finally:
-                os.close(descriptor)
-        except OSError:
-            pass  # The reader will say what is wrong.
+                descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    os.posix_fadvise(descriptor, offset, min(size, length), os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
+            except OSError:
+                pass  # The reader will say what is wrong.
 
 
 def release(file: BinaryIO) -> None:

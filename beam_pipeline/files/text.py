@@ -108,22 +108,24 @@ class TextFile:
     def ranges(self) -> Iterator[FileRange]:
         """Ranges that start at a line. Their numbers take one pass, which only counts line ends."""
         start, first = 0, 1
-        for offset, line, ends in self._line_ends() if self.divisible and self.size > RANGE_BYTES else ():
-            if offset + len(ends) > start + RANGE_BYTES and ends.any():
-                stop = offset + int(ends.argmax()) + 1
-                yield FileRange(start, stop, first)
-                start, first = stop, line + 1
+        if self.divisible and self.size > RANGE_BYTES:
+            for offset, line, ends in self._line_ends():
+                if offset + len(ends) > start + RANGE_BYTES and ends.any():
+                    stop = offset + int(ends.argmax()) + 1
+                    yield FileRange(start, stop, first)
+                    start, first = stop, line + 1
         if start < self.size or not start:
             yield FileRange(start, None, first)
 
     def ranges_from(self, firsts: Sequence[int]) -> list[FileRange]:
         """Ranges that start at these rising line numbers, the first of which is 1. Those past the end are empty."""
         starts = [0]
-        for offset, line, ends in self._line_ends() if len(firsts) > 1 else ():
-            reached = bisect.bisect_right(firsts, line + np.count_nonzero(ends))
-            starts += [offset + int(np.flatnonzero(ends)[n - line - 1]) + 1 for n in firsts[len(starts) : reached]]
-            if len(starts) == len(firsts):
-                break
+        if len(firsts) > 1:
+            for offset, line, ends in self._line_ends():
+                reached = bisect.bisect_right(firsts, line + np.count_nonzero(ends))
+                starts += [offset + int(np.flatnonzero(ends)[n - line - 1]) + 1 for n in firsts[len(starts) : reached]]
+                if len(starts) == len(firsts):
+                    break
         starts += [self.size] * (len(firsts) - len(starts))
         return [FileRange(*bounds) for bounds in zip(starts, [*starts[1:], None], firsts, strict=True)]
 

@@ -1,4 +1,4 @@
 """Jobs: from rows to the transform graph's inputs. Each job is a file here, and all share one pipeline.
 
-`base.py` has the roles that a job is made of, and `fields/` the kinds of thing that an example can hold.
+A job lists some `steps/`, which index its rows, and some `fields/`, the kinds of thing that an example can hold.
 """

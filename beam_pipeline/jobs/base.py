@@ -1,29 +1,24 @@
-"""The roles that a job is made of. The pipeline knows these, and no job by its name.
+"""The roles that a job is made of, beside its steps and its inspectors. The pipeline knows no job by its name.
 
-    Field       one thing that an example has, such as a clip or a label, while rows are being indexed
+    Field       one thing that an example has, such as a clip or a label
     Encoder     the same thing once its shapes are known: it feeds the graph, and judges what comes out
-    Inspector   what finds suspect examples; see findings/
-    Comparison  what needs several rows at once: duplicates, leaks, unique ids
+    LeakCheck   what is compared over the whole corpus once every row is final
 
-A method takes rows and gives rows. It rejects one by marking it, and never changes its own object.
+A method rejects a row by marking it, and never changes its own object.
 """
 
 import abc
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.rows.counts import IndexCounts, ReadCounts, ShardCounts
+from beam_pipeline.rows.counts import IndexCounts, ShardCounts
 from beam_pipeline.rows.table import Rows
 from tpuprep.manifest import Manifest
 from transforms.recipe import GraphStep, Tensors
-from transforms.tokenizers import Tokenizer
-
-# The vocabulary and the model that were trained, by side.
-Trained = dict[str, tuple[bytes | None, bytes | None]]
 
 
 class Batch(NamedTuple):
@@ -89,8 +84,12 @@ class Encoder:
         """Judges the graph's outputs. It is given no rejected rows but those that another encoder has just marked."""
         return batch.rows
 
-    def count(self, batch: Batch, counts: ShardCounts) -> None:
-        """Counts what the summary shows of rows that are written."""
+    def measure(self, batch: Batch) -> Rows:
+        """Gives the rows that are written their field's `measures`."""
+        return batch.rows
+
+    def count(self, rows: Rows, counts: ShardCounts) -> None:
+        """Counts what the summary shows, from the catalog's rows of one shard."""
 
     def warnings(self, manifest: Manifest, index: IndexCounts, written: ShardCounts) -> Iterator[str]:
         """What the user should know of the finished dataset. It raises if that cannot be what they meant."""
@@ -103,29 +102,18 @@ class Field(abc.ABC):
     Attributes:
         columns: What it adds to a row.
         text_columns: Those of them that are stored, and so count towards a record's size.
-        filters: The reasons for a reject that the user has asked for, and that are therefore no loss.
+        identity_columns: Those by whose values a catalog knows an input. A clip is known by its file.
+        record_columns: Any others whose values go into a record.
+        measures: What the catalog gains as a row is written.
         needs_train: Whether it learns a vocabulary or a statistic from `train`.
     """
 
     columns: Mapping[str, pa.DataType]
     text_columns: Collection[str] = ()
-    filters: Collection[str] = ()
+    identity_columns: Sequence[str] = ()
+    record_columns: Sequence[str] = ()
+    measures: Mapping[str, pa.DataType] = {}
     needs_train = False
-
-    def check(self, rows: Rows) -> Rows:
-        """The checks that need only the row."""
-        return rows
-
-    def tally(self, rows: Rows, counts: ReadCounts) -> None:
-        """Counts what later steps need to know of the whole corpus, in rows that have just been checked."""
-
-    def thin(self, rows: Rows, counts: ReadCounts) -> Rows:
-        """The filters that need those counts. They come before any file is opened."""
-        return rows
-
-    def measure(self, rows: Rows) -> Rows:
-        """Works out the lengths that are needed before the graph exists. Untouched rows are returned as they came."""
-        return rows
 
     def count(self, rows: Rows, counts: IndexCounts) -> None:
         """Counts what `fit` needs to know of these kept rows."""
@@ -133,60 +121,6 @@ class Field(abc.ABC):
     @abc.abstractmethod
     def fit(self, counts: IndexCounts) -> Encoder:
         """Fixes what comes from the data. It raises if the counts show that the run should not go on."""
-
-
-class FileField(Field):
-    """A field whose content lies in files of its own. With `cuts_windows`, `probe` may turn ID into ID#0, ID#1, ..."""
-
-    probes = True
-    cuts_windows = False
-    path_column: str
-    version_column: str
-    hash_column: str
-
-    @abc.abstractmethod
-    def locate(self, rows: Rows) -> Rows:
-        """Notes each file's size and version, by which a later run knows whether it has changed."""
-
-    @abc.abstractmethod
-    def probe(self, rows: Rows, splits: Mapping[str, int]) -> Rows:
-        """Opens the files to learn their lengths, if it `probes`. `splits` gives the number of rows in each."""
-
-    @abc.abstractmethod
-    def listen(self, rows: Rows) -> Rows:
-        """Decodes the files, and keeps only what is measured of them."""
-
-
-class TrainedField(Field):
-    """A field whose tokenisers may have to be trained on a sample before its rows can be measured."""
-
-    @abc.abstractmethod
-    def untrained(self) -> list[tuple[str, ...]]:
-        """For each tokeniser that has yet to be trained, the names of the sides that share it."""
-
-    @abc.abstractmethod
-    def sentences(self, rows: Rows, side: str) -> list[str]:
-        """What to train on."""
-
-    @abc.abstractmethod
-    def train(self, side: str, sentences: list[str], quickly: bool = False) -> Tokenizer:
-        """`quickly` asks only for one that gives about as many tokens."""
-
-    @abc.abstractmethod
-    def with_trained(self, trained: Trained) -> Self:
-        """A copy that has these vocabularies and models."""
-
-
-class JoiningField(Field):
-    """A field that makes one example of several inputs, before they are compared and probed."""
-
-    @abc.abstractmethod
-    def join_keys(self, rows: Rows) -> Any:
-        """A text for each row. The rows with the same one reach `join` together, rejected ones too."""
-
-    @abc.abstractmethod
-    def join(self, rows: Rows) -> Rows:
-        """A row that stands for several lists them in its MEMBERS."""
 
 
 class Link(NamedTuple):
@@ -203,42 +137,19 @@ class Link(NamedTuple):
     examples: pa.ChunkedArray | None = None
 
 
-class Comparison:
-    """What a job does with several rows at once. As it stands, it compares nothing.
+class LeakCheck:
+    """As it stands, it compares nothing.
 
     Attributes:
-        rows_in_memory: About how many rows a worker can hold at once.
-        rows_in_a_group: About how many `compare` is given at once, if that is fewer.
-        leak_kinds: The leaks that `dataset.json` lists even where there are none.
+        kinds: The leaks that `dataset.json` lists even where there are none.
         has_links: Whether `links` gives any.
-        sees_held: Whether, in an append, `compare` is also given the examples that the dataset holds. It rejects none.
     """
 
-    columns: Mapping[str, pa.DataType] = {}
-    filters: Collection[str] = ()
-    rows_in_memory = rows_in_a_group = 200_000
-    leak_kinds: Collection[str] = ()
+    kinds: Collection[str] = ()
     has_links = False
-    sees_held = False
-
-    def holdout_keys(self, rows: Rows) -> Any:
-        """A text for each row. `--holdout` puts the rows with the same one into the same split."""
-        return rows["id"]
-
-    def is_needed(self, splits: Collection[str]) -> bool:
-        """Whether rows have to be brought together for `compare`."""
-        return False
-
-    def group_keys(self, rows: Rows) -> Any:
-        """A text for each row. The rows with the same one reach `compare` together."""
-        return rows["id"]
-
-    def compare(self, rows: Rows) -> Rows:
-        """The rows of a group come in the order of the input."""
-        return rows
 
     def count(self, rows: Rows, counts: IndexCounts) -> None:
-        """Counts what it has found in these kept rows."""
+        """Counts what shows in these kept rows by themselves."""
 
     def links(self, rows: Rows, splits: Collection[str]) -> Iterator[Link]:
         """What is compared over the whole corpus, for these kept rows."""

@@ -1,8 +1,19 @@
 """Choosing the lengths of buckets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+
+from beam_pipeline.rows.counts import IndexCounts, within
+from tpuprep.manifest import TRAIN
+
+
+def buckets_for(counts: IndexCounts, count: int | None, boundaries: Sequence[int], longest: int) -> list[int]:
+    """By `--buckets` or `--bucket-boundaries`, if either is given."""
+    if boundaries:
+        return [*(length for length in boundaries if length < longest), longest]
+    lengths = within(counts.lengths, TRAIN) or {length: found for (_, length), found in counts.lengths.items()}
+    return choose_buckets(lengths, count, longest) if count else []
 
 
 def choose_buckets(lengths: Mapping[int, int], count: int, longest: int) -> list[int]:

@@ -9,20 +9,24 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from beam_pipeline.jobs import samples
+from beam_pipeline.jobs import storing
 from beam_pipeline.jobs.base import Batch, Encoder, Vocabulary
-from beam_pipeline.jobs.job import FILE_FAULTS, Job
-from beam_pipeline.jobs.packing import PACKING_FEATURES
+from beam_pipeline.jobs.fields.clip_reading import FILE_FAULTS
+from beam_pipeline.jobs.job import Job
+from beam_pipeline.jobs.packing import PACKING_FEATURES, check_packable
 from beam_pipeline.jobs.user.graph import UserGraph
 from beam_pipeline.rows.counts import IndexCounts, ShardCounts
+from beam_pipeline.rows.fates import new_rejects
 from beam_pipeline.rows.hashing import string_tensor
-from beam_pipeline.rows.table import Rows, alive, as_inputs, equal, kept, numbers, rejected_inputs
+from beam_pipeline.rows.table import Rows, alive, as_inputs, count_by, equal, kept, numbers, rejected_inputs
 from tpuprep.errors import TpuprepError, UsageError
+from tpuprep.features import compact
 from tpuprep.manifest import RESERVED_FEATURES, TRAIN
+from tpuprep.manifest_types import Feature, GraphInput
+from tpuprep.roles import described
 from transforms.recipe import Analyzers, GraphStep, Tensors, graph_inputs
 
-# A dtype and a shape, by a feature's name.
-Features = dict[str, dict[str, Any]]
+Features = dict[str, Feature]
 Transform = Callable[[Tensors], Tensors]
 
 _ROWS_ANALYSED_AT_ONCE = 20_000
@@ -30,12 +34,11 @@ _VALUES_ANALYSED_AT_ONCE = 2_000_000
 
 
 class Encoded(NamedTuple):
-    """A batch of rows: the rejected ones, the others and their features, and the counts of all."""
+    """A batch of rows: the rejected ones, and the others with their measures and their features."""
 
     rejected: list[Rows]
     written: Rows
     features: dict[str, Any]
-    counts: ShardCounts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +60,8 @@ class FittedJob:
                     f"--input-fn makes {name} depend on {min(others)}, and the loader gives the graph only the audio. "
                     "Use --store features."
                 )
+        if job.shards.pack:
+            check_packable(fitted.user.specs, fitted.settings["max_length"])
         return fitted
 
     @property
@@ -64,7 +69,7 @@ class FittedJob:
         return [encoder.step for encoder in self.encoders]
 
     @functools.cached_property
-    def inputs(self) -> dict[str, dict[str, Any]]:
+    def inputs(self) -> dict[str, GraphInput]:
         return graph_inputs(self.steps)
 
     @property
@@ -75,11 +80,14 @@ class FittedJob:
     @property
     def format_version(self) -> int:
         """The oldest whose loader reads the dataset rightly."""
-        return max(2 if self.stored_waveforms else 1, *(encoder.format_version for encoder in self.encoders))
+        return max(
+            3 if self.compact_frames else 2 if self.stored_waveforms else 1,
+            *(encoder.format_version for encoder in self.encoders),
+        )
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:
-        return {name: own for encoder in self.encoders for name, own in encoder.vocabularies.items()}
+        return {name: vocabulary for encoder in self.encoders for name, vocabulary in encoder.vocabularies.items()}
 
     @functools.cached_property
     def buckets(self) -> list[int]:
@@ -87,13 +95,29 @@ class FittedJob:
 
     @functools.cached_property
     def stored_texts(self) -> dict[str, str]:
-        return {"id": "id"} | {name: own for encoder in self.encoders for name, own in encoder.stored_texts.items()}
+        return {"id": "id"} | {
+            name: column for encoder in self.encoders for name, column in encoder.stored_texts.items()
+        }
 
     @functools.cached_property
     def stored_waveforms(self) -> dict[str, str]:
         """The inputs whose samples are stored, each with the spectrogram that is then left to the loader."""
         clips = {name: info["outputs"][0] for name, info in self.inputs.items() if info["kind"] == "waveform"}
         return clips if self.job.shards.store == "waveform" else {}
+
+    @functools.cached_property
+    def compact_frames(self) -> list[str]:
+        """The spectrograms that are stored in 16 bits, without their padding."""
+        names = [info["outputs"][0] for info in self.inputs.values() if info["kind"] == "waveform"]
+        return names if self.job.shards.store == "compact" else []
+
+    @property
+    def bytes_of_a_sample(self) -> float:
+        """About what a sample of audio takes in a record, where that does not follow from the shapes."""
+        frontends = [clip.step.frontend for clip in self.job.clips]
+        if self.compact_frames:
+            return 2 * max(frontend.bins / frontend.frame_step for frontend in frontends)
+        return 2 if self.stored_waveforms else 0
 
     @functools.cached_property
     def _stored_outputs(self) -> list[str]:
@@ -110,12 +134,24 @@ class FittedJob:
         features: Features = {name: {"dtype": "string", "shape": []} for name in self.stored_texts}
         for name in self._stored_outputs:
             is_bool = name in self.user.booleans or any(name in encoder.booleans for encoder in self.encoders)
-            features[name] = dict(outputs[name]) | ({"bool": True} if is_bool else {})
+            features[name] = outputs[name] | {"bool": True} if is_bool else outputs[name].copy()
             if self.buckets and any(name in encoder.bucketed for encoder in self.encoders):
                 features[name]["shape"] = [None, *outputs[name]["shape"][1:]]
         for name, spectrogram in self.stored_waveforms.items():
             features[spectrogram]["from"], features[name] = name, {"dtype": "string", "shape": []}
-        return features | (dict.fromkeys(PACKING_FEATURES, outputs["source_ids"]) if self.job.shards.pack else {})
+        for name in self.compact_frames:
+            features[name]["from"] = name + compact.SUFFIX
+            features[name + compact.SUFFIX] = {"dtype": "string", "shape": [], "role": "compact_frames"}
+        features |= dict.fromkeys(PACKING_FEATURES, outputs["source_ids"]) if self.job.shards.pack else {}
+        vocabularies = {name: vocabulary.info for name, vocabulary in self.vocabularies.items()}
+        return described(
+            {
+                "features": features,
+                "graph": {"inputs": self.inputs},
+                "vocabularies": vocabularies,
+                "settings": self.settings,
+            }
+        )
 
     # Analysing.
 
@@ -134,8 +170,9 @@ class FittedJob:
         size = min(max(_VALUES_ANALYSED_AT_ONCE // max(values, 1), 4), _ROWS_ANALYSED_AT_ONCE)
         # Labels are numbered over every split. The batches that bring them have no audio.
         labels = [name for step in self.steps for name in step.analysed() if self.inputs[name]["kind"] == "label"]
-        for first in range(0, len(rows), _ROWS_ANALYSED_AT_ONCE) if labels else ():
-            yield self._plain_lists(rows.slice(first, _ROWS_ANALYSED_AT_ONCE))
+        if labels:
+            for first in range(0, len(rows), _ROWS_ANALYSED_AT_ONCE):
+                yield self._plain_lists(rows.slice(first, _ROWS_ANALYSED_AT_ONCE))
         if self.analysed.issubset(labels):
             return
         train = rows.filter(equal(rows, "split", TRAIN))
@@ -157,7 +194,7 @@ class FittedJob:
 
     def load(self, rows: Rows) -> Batch:
         """All the graph's inputs."""
-        batch = functools.reduce(samples.rounded, self.stored_waveforms, _loaded(rows, self.encoders))
+        batch = functools.reduce(storing.rounded, self.stored_waveforms, _loaded(rows, self.encoders))
         return Batch(batch.rows, batch.tensors | self.plain_tensors(kept(batch.rows)))
 
     def plain_tensors(self, rows: Rows) -> Tensors:
@@ -176,12 +213,9 @@ class FittedJob:
     def encode(self, given: Rows, transform: Transform, bucket: int) -> Encoded:
         """Loads kept rows, applies the graph and judges the result. Several threads may call it at once."""
         loaded, inputs = self.load(given)
-        rejected, counts = (
-            [loaded.filter(~alive(loaded))] if loaded["reason"].null_count < len(loaded) else [],
-            ShardCounts(rows=len(given)),
-        )
+        rejected = [loaded.filter(~alive(loaded))] if loaded["reason"].null_count < len(loaded) else []
         if not len(rows := kept(loaded)):
-            return _encoded(rejected, rows, {}, counts)
+            return Encoded(rejected, rows, {})
         outputs = self._applied(transform, inputs, rows)
         tensors = {name: np.asarray(outputs[name]) for name in self._stored_outputs}
         for encoder in self.encoders:
@@ -189,17 +223,27 @@ class FittedJob:
         if not (keep := alive(rows)).all():
             rejected.append(rows.filter(~keep))
             rows, tensors = rows.filter(keep), {name: value[keep] for name, value in tensors.items()}
-        counts.inputs = len(as_inputs(rows))
-        counts.speakers.update(rows["speaker"].drop_null().to_pylist())
         for encoder in self.encoders:
-            encoder.count(Batch(rows, tensors), counts)
+            rows = encoder.measure(Batch(rows, tensors))
             if self.buckets:
                 tensors |= {name: tensors[name][:, : self.buckets[bucket]] for name in encoder.bucketed}
         for name, spectrogram in self.stored_waveforms.items():
-            samples.count(rows, name, counts)
             del tensors[spectrogram]
             tensors[name] = rows[name]
-        return _encoded(rejected, rows, tensors | {name: rows[own] for name, own in self.stored_texts.items()}, counts)
+        for name in self.compact_frames:
+            tensors[name + compact.SUFFIX] = storing.compacted(tensors.pop(name), rows)
+        return Encoded(rejected, rows, tensors | {name: rows[column] for name, column in self.stored_texts.items()})
+
+    def count(self, rows: Rows) -> ShardCounts:
+        """From the catalog's rows of one shard, with any that were rejected as it was written."""
+        counts = ShardCounts(rejected=count_by(rejected_inputs(rows), "reason"))
+        counts.rejected_anew.update({reason: count for (_, reason), count in new_rejects(rows).items()})
+        if len(rows := kept(rows)):
+            counts.inputs = len(as_inputs(rows))
+            counts.speakers = count_by(rows.select(["speaker"]).drop_null(), "speaker")
+            for encoder in self.encoders:
+                encoder.count(rows, counts)
+        return counts
 
     def _applied(self, transform: Transform, inputs: Tensors, rows: Rows) -> Tensors:
         if not self.user.is_used:
@@ -237,11 +281,6 @@ class FittedJob:
         values = column.combine_chunks()
         values = values.flatten() if pa.types.is_fixed_size_list(values.type) else values
         return tf.constant(values.to_numpy(zero_copy_only=False).reshape(-1, *info["shape"]), info["dtype"])
-
-
-def _encoded(rejected: list[Rows], written: Rows, features: dict[str, Any], counts: ShardCounts) -> Encoded:
-    counts.rejected.update(reason for rows in rejected for reason in rejected_inputs(rows)["reason"].to_pylist())
-    return Encoded(rejected, written, features, counts)
 
 
 def _loaded(rows: Rows, encoders: Sequence[Encoder]) -> Batch:

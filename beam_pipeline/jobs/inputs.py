@@ -18,10 +18,10 @@ from beam_pipeline.readers.audio.webdataset import WebDataset
 from beam_pipeline.readers.base import Input, Reader, ReadingOptions
 from beam_pipeline.readers.splits import arrival, subset_in
 from beam_pipeline.readers.tables import columns
-from beam_pipeline.readers.tables.base import TableOptions
+from beam_pipeline.readers.tables.base import TableOptions, has_audio_suffix
 from beam_pipeline.readers.tables.shard import is_shard
 from beam_pipeline.settings import Settings
-from beam_pipeline.settings.base import READER_ENTRY_POINTS
+from beam_pipeline.settings.base import READER_ENTRY_POINTS, is_built_in
 from beam_pipeline.settings.options import flag
 from beam_pipeline.settings.splits import parse_input
 from beam_pipeline.settings.tables import TableSettings
@@ -29,7 +29,7 @@ from tpuprep.errors import TpuprepError, UsageError
 from tpuprep.manifest import TRAIN
 
 # Beside the columns, these change what is read, so a run refuses one that no reader acts on.
-_MUST_BE_OBEYED = ("target", "audio_root", "time_unit", "label_pattern")
+_MUST_BE_OBEYED = ("target", "audio_root", "time_unit", "label_pattern", "first_channel", "hub_config")
 
 
 def corpus_paths(settings: Settings) -> list[str]:
@@ -63,11 +63,12 @@ def check_paths(settings: Settings) -> None:
         if not (archives.archive_in(path) or storage.stat(path) or storage.is_folder(path)):
             hint = " A path is never a pattern: give each file its own --input." if set(path) & set("*?") else ""
             raise TpuprepError(f"{path} does not exist, or is no ordinary file or folder. Check the path.{hint}")
-    for path in settings.input_paths() if settings.output else ():
-        if real(settings.output).startswith(real(path)) or real(path).startswith(real(settings.output)):
-            raise UsageError(
-                f"--output {settings.output} overlaps the input {path}, which is never changed. Write elsewhere."
-            )
+    if settings.output:
+        for path in settings.input_paths():
+            if real(settings.output).startswith(real(path)) or real(path).startswith(real(settings.output)):
+                raise UsageError(
+                    f"--output {settings.output} overlaps the input {path}, which is never changed. Write elsewhere."
+                )
 
 
 def reading_options(settings: Settings, kind: JobKind[Any], unpacked: Mapping[str, str]) -> ReadingOptions:
@@ -77,9 +78,8 @@ def reading_options(settings: Settings, kind: JobKind[Any], unpacked: Mapping[st
         return ReadingOptions(kind.row_keys)
     by_path = {unpacked.get(path, path): name for path, name in settings.encodings().items()}
     kind_of_table = None if any(reader.name == settings.format for reader in kind.readers) else settings.format
-    tables = TableOptions(
-        kind_of_table, Encodings(settings.encoding, by_path), settings.separator, settings.quotes, settings.header
-    )
+    writing = Encodings(settings.encoding, by_path), settings.separator, settings.quotes, settings.header
+    tables = TableOptions(kind_of_table, *writing, takes_lists=bool(values.get("multi_label")))
     root = values.get("audio_root")
     return ReadingOptions(
         row_keys=kind.row_keys,
@@ -93,6 +93,9 @@ def reading_options(settings: Settings, kind: JobKind[Any], unpacked: Mapping[st
         audio_root=root and unpacked.get(root, root),
         label_pattern=values.get("label_pattern"),
         silence=values.get("silence", False),
+        track=values.get("track"),
+        first_channel=values.get("first_channel"),
+        hub_config=settings.hub_config,
     )
 
 
@@ -107,10 +110,11 @@ def open_readers(
     earlier: Earlier | None,
     unpacked: Mapping[str, str],
     given: type[Reader] | None,
+    all_columns: bool = False,
 ) -> list[Reader]:
     """`unpacked` gives the path that stands for each one in an archive."""
-    readers = []
-    for input in _inputs(settings, reading_options(settings, kind, unpacked), unpacked):
+    readers, usual = [], reading_options(settings, kind, unpacked)
+    for input in _inputs(settings, dataclasses.replace(usual, all_columns=True) if all_columns else usual, unpacked):
         layout, reader = given or _layout(settings, kind, input), None
         if earlier and earlier.reading:
             with contextlib.suppress(TpuprepError):
@@ -123,14 +127,15 @@ def open_readers(
 def check_flags_are_obeyed(settings: Settings, readers: Sequence[Reader]) -> list[str]:
     """Refuses a setting of reading that no reader acts on. One whose neglect can change nothing gives a warning."""
     obeyed, warnings = {name for reader in readers for name in reader.obeys}, []
-    for name, value in vars(settings).items() if readers else ():
-        if name in obeyed or not value or value == "auto":
-            continue
-        cause = f"{flag(name)} has no effect, since {readers[0].input.path} is read as {readers[0].describe()}"
-        if name in ("separator", "quotes", "header") and not (readers[0].input.target and value in ("csv", "yes")):
-            warnings.append(f"{cause}.")
-        elif name in (*_MUST_BE_OBEYED, "quotes", "header") or (_is_role(name) and not columns.is_off(value)):
-            raise UsageError(f"{cause}. Leave it out, or give --input a table that it applies to.")
+    if readers:
+        for name, value in vars(settings).items():
+            if name in obeyed or value in (None, (), "auto"):
+                continue
+            cause = f"{flag(name)} has no effect, since {readers[0].input.path} is read as {readers[0].describe()}"
+            if name in ("separator", "quotes", "header") and not (readers[0].input.target and value in ("csv", "yes")):
+                warnings.append(f"{cause}.")
+            elif name in (*_MUST_BE_OBEYED, "quotes", "header") or (_is_role(name) and not columns.is_off(value)):
+                raise UsageError(f"{cause}. Leave it out, or give --input a table that it applies to.")
     return warnings
 
 
@@ -144,32 +149,36 @@ def check_input_names(settings: Settings) -> list[str]:
         path: subset_in(storage.name_of(path).partition(".")[0]) or subset_in(storage.name_of(path)) for path in unnamed
     }
     held_out = [path for path, subset in subsets.items() if subset and arrival(subset) != TRAIN]
-    for path in held_out if len(settings.input) > len(held_out) else ():
-        split, target = (
-            arrival((subsets[path] or "").partition(".")[0]),
-            ", and the same for its --target" * bool(vars(settings).get("target")),
-        )
-        message = (
-            f"{path} is named like held-out data, and would be trained on. Say which is meant: "
-            f"--input {shlex.quote(f'{split}={path}')} or --input {shlex.quote(f'{TRAIN}={path}')}{target}."
-        )
-        if any(subset and arrival(subset) == TRAIN for subset in subsets.values()):
-            raise UsageError(message)
-        return [message.replace("would be", "is")]
+    if len(settings.input) > len(held_out):
+        for path in held_out:
+            split, target = (
+                arrival((subsets[path] or "").partition(".")[0]),
+                ", and the same for its --target" * bool(vars(settings).get("target")),
+            )
+            message = (
+                f"{path} is named like held-out data, and would be trained on. Say which is meant: "
+                f"--input {shlex.quote(f'{split}={path}')} or --input {shlex.quote(f'{TRAIN}={path}')}{target}."
+            )
+            if any(subset and arrival(subset) == TRAIN for subset in subsets.values()):
+                raise UsageError(message)
+            return [message.replace("would be", "is")]
     return []
 
 
 def _layout(settings: Settings, kind: JobKind[Any], input: Input) -> type[Reader]:
-    if settings.format in settings.formats:
+    if is_built_in(settings.format, settings.formats):
         # The names that are no reader's are kinds of table.
         return next((reader for reader in kind.readers if reader.name == settings.format), kind.readers[-1])
     if settings.format:
         return _installed_reader(settings.format, settings.job)
     if found := next((reader for reader in kind.readers if reader.recognises(input)), None):
         return found
+    has_recordings = settings.job == "asr" and any(input.tree.folders_with(has_audio_suffix, depth=3))
     raise TpuprepError(
         f"{input.path} is in no layout that {settings.job} knows ({', '.join(settings.formats)}). "
         "Give the corpus's folder or its manifest, or name the layout with --format."
+        + " For recordings with no text, `tpuprep segment --transcribe-with openai/whisper-small` writes one."
+        * has_recordings
     )
 
 
@@ -201,7 +210,9 @@ def _inputs(settings: Settings, options: ReadingOptions, unpacked: Mapping[str, 
         target = next((item for item in targets if item[0] == split), None)
         if target:
             targets.remove(target)
-        aligned = [paths for own, paths, _ in groups if own == split and _is_npy(path) and _is_npy(paths[0])]
+        aligned = [
+            paths for its_split, paths, _ in groups if its_split == split and _is_npy(path) and _is_npy(paths[0])
+        ]
         if aligned:
             aligned[0].append(path)
         elif (group := (split, [path], target and target[1])) in groups:

@@ -1,46 +1,43 @@
-"""A job: its fields and its comparison, with the few settings that the rest of the pipeline needs."""
+"""A job: its steps and its fields, with the few settings that the rest of the pipeline needs."""
 
 import dataclasses
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.jobs.base import Comparison, Field, FileField, JoiningField, Trained, TrainedField
+from beam_pipeline.jobs.base import Field, LeakCheck
+from beam_pipeline.jobs.batches import next_batch
+from beam_pipeline.jobs.catalog import CatalogFormat
+from beam_pipeline.jobs.fields.clip import ClipField
 from beam_pipeline.jobs.fields.language import Language
 from beam_pipeline.jobs.fields.lengths import MISFIT
+from beam_pipeline.jobs.fields.texts import Texts, Trained
 from beam_pipeline.jobs.findings.base import Inspection
 from beam_pipeline.jobs.pretrained.model import Model
-from beam_pipeline.jobs.reuse import Earlier
+from beam_pipeline.jobs.reuse import Change, Earlier
+from beam_pipeline.jobs.steps.base import Step
 from beam_pipeline.jobs.user.graph import GraphFunctions
 from beam_pipeline.jobs.user.rows import DROPPED
-from beam_pipeline.jobs.vocabularies.trained import SAMPLE_SENTENCES
-from beam_pipeline.readers.base import NO_EXAMPLES
+from beam_pipeline.readers.base import MARKUP, NO_EXAMPLES
 from beam_pipeline.readers.rows import RowReading
-from beam_pipeline.rows.counts import IndexCounts, ReadCounts
-from beam_pipeline.rows.hashing import hashes, shares
+from beam_pipeline.rows.counts import Census, IndexCounts
+from beam_pipeline.rows.findings import FOUND
 from beam_pipeline.rows.table import (
-    TEXT,
     Rows,
     alive,
     as_inputs,
     count_by,
     equal,
+    is_held,
     is_noise,
     kept,
-    numbers,
     present,
     rejected_inputs,
-    with_columns,
 )
-from tpuprep.manifest import TRAIN, Manifest
-
-# The reasons that come of reading a file, and that can go away while its size and time stay as they are.
-FILE_FAULTS = frozenset({"unreadable", "missing", "not_audio", "empty", "truncated", "corrupt", "not_finite"})
-_PROBED_AT_ONCE = 500  # A probe may decode its clip, so these groups are small, and many workers get some.
+from tpuprep.manifest import TRAIN, Manifest, has_catalog
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +47,7 @@ class SplitRules:
     Attributes:
         named: The splits that the user gave to an --input.
         wanted: Those of the corpus's own that --splits asks for.
+        max_remove_rate: The share of a dataset's examples that an update may take out.
         cuts_overlong: Whether --filter-eval would cut what is too long, and not drop it.
     """
 
@@ -58,6 +56,7 @@ class SplitRules:
     wanted: Sequence[str]
     holdout: Mapping[str, float]
     max_reject_rate: float
+    max_remove_rate: float
     filter_eval: bool
     cuts_overlong: bool = False
 
@@ -77,6 +76,9 @@ class Job:
     """It is made on the launcher, by `plan.py`, and never changes.
 
     Attributes:
+        steps: What indexing does to the rows, in order.
+        catalog: How its rows are kept in the catalog.
+        rows_in_memory: About how many rows a worker can hold at once.
         inspection: None for a job that has neither findings nor samples to show.
         settings: What `dataset.json` records of them.
         command: The words that would give them again.
@@ -88,7 +90,10 @@ class Job:
 
     name: str
     fields: tuple[Field, ...]
-    comparison: Comparison
+    steps: tuple[Step, ...]
+    catalog: CatalogFormat
+    rows_in_memory: int
+    leak_check: LeakCheck
     inspection: Inspection | None
     reading: RowReading
     graph_functions: GraphFunctions
@@ -111,139 +116,81 @@ class Job:
     @functools.cached_property
     def filters(self) -> Collection[str]:
         """The reasons for a reject that are no loss."""
-        dropped = self.inspection.dropped if self.inspection else ()
-        return {*NO_EXAMPLES, DROPPED, *dropped, *self.comparison.filters}.union(
-            *(field.filters for field in self.fields)
-        )
+        return {*NO_EXAMPLES, DROPPED}.union(*(step.filters for step in self.steps))
 
     @property
-    def grown(self) -> Manifest | None:
-        """The dataset that this run appends to."""
-        return self.earlier.manifest if self.earlier and self.earlier.grows else None
+    def change(self) -> Change | None:
+        return self.earlier.change if self.earlier else None
+
+    @property
+    def changed(self) -> Manifest | None:
+        """The dataset whose examples this run starts from."""
+        return self.earlier.manifest if self.earlier and self.change else None
+
+    @property
+    def batch(self) -> int:
+        """The number of this run among those that have read a corpus into the dataset."""
+        return next_batch(self.changed)
+
+    @property
+    def revision(self) -> int:
+        """Its number among all that have changed the dataset. The names of its files have it, so that they are new."""
+        old = self.changed or {}
+        scorings = old.get("scores", {}).get("runs", 0) - (self.change == "score")  # One counts itself already.
+        return self.batch + len(old.get("removals", ())) + scorings
+
+    @property
+    def has_catalog(self) -> bool:
+        """Only a dataset of an earlier release has none, and an append does not give it one."""
+        return not self.changed or has_catalog(self.changed)
+
+    @property
+    def keeps_held(self) -> bool:
+        """Whether the steps compare rows with that dataset's examples, which needs to know the inputs among them."""
+        return self.change != "update" and (self.has_catalog or not self.clips)
 
     @property
     def needs_train(self) -> bool:
         return not self.earlier and any(field.needs_train for field in self.fields)
 
     @property
-    def file_fields(self) -> list[FileField]:
-        return [field for field in self.fields if isinstance(field, FileField)]
+    def clips(self) -> list[ClipField]:
+        return [field for field in self.fields if isinstance(field, ClipField)]
 
     @property
     def rows_in_a_group(self) -> int:
-        """How many rows one worker compares, probes and measures in one call."""
-        probes = any(field.probes for field in self.file_fields)
-        return min(self.comparison.rows_in_memory, _PROBED_AT_ONCE if probes else self.comparison.rows_in_a_group)
+        """About how many rows one worker is given after a shuffle."""
+        return min([self.rows_in_memory, *(step.rows_at_once for step in self.steps)])
 
     @property
     def file_columns(self) -> list[str]:
         """The columns that hold paths."""
-        return [field.path_column for field in self.file_fields]
+        return [clip.path_column for clip in self.clips]
 
     @property
-    def trained_fields(self) -> list[TrainedField]:
-        return [field for field in self.fields if isinstance(field, TrainedField) and field.untrained()]
-
-    @property
-    def joining_field(self) -> JoiningField | None:
-        return next((field for field in self.fields if isinstance(field, JoiningField)), None)
-
-    @property
-    def languages(self) -> Language | None:
-        """The field by whose value the shards are kept apart, if there is one."""
-        return next((field for field in self.fields if isinstance(field, Language)), None)
-
-    def admit(self, rows: Rows) -> Rows:
-        """Carves `--holdout` out of train, and makes the checks that need only the row."""
-        if holdout := self.split_rules.holdout:
-            names = sorted(holdout)
-            draws = shares(hashes(self.comparison.holdout_keys(rows), f"holdout {self.seed}"))
-            places = np.searchsorted(np.cumsum([holdout[name] for name in names]), draws, side="right")
-            carved = pa.array([*names, TRAIN], TEXT).take(places)
-            in_train = equal(rows, "split", TRAIN) & ~is_noise(rows)
-            rows = with_columns(rows, split=pc.if_else(in_train, carved, rows["split"]))
-        for field in self.fields:
-            rows = field.check(rows)
-        return self.inspection.in_order(rows) if self.inspection else rows
-
-    def tally(self, rows: Rows) -> ReadCounts:
-        """Counts admitted rows."""
-        counts = ReadCounts(rows=count_by(rows.select(["split"]).filter(~is_noise(rows)), "split"))
-        for field in self.fields:
-            field.tally(rows, counts)
-        if self.inspection:
-            counts.norms = self.inspection.tally(rows, listened=False)
-        return counts
-
-    def judge_texts(self, rows: Rows, counts: ReadCounts) -> Rows:
-        return self.inspection.judge(rows, counts.norms, listened=False) if self.inspection else rows
-
-    def listen(self, rows: Rows) -> Rows:
-        """Decodes the clips only to measure them."""
-        for field in self.file_fields:
-            rows = field.listen(rows)
-        return rows
-
-    def sound_keys(self, rows: Rows) -> np.ndarray:
-        """The same number for the rows whose first clips are equal, once those are measured."""
-        column = self.file_fields[0].hash_column
-        return np.where(present(rows, column), rows[column].fill_null(0).to_numpy(), hashes(rows["id"]))
-
-    def thin(self, rows: Rows, counts: ReadCounts) -> Rows:
-        for field in self.fields:
-            rows = field.thin(rows, counts)
-        return rows
-
-    def join(self, rows: Rows) -> Rows:
-        return self.joining_field.join(rows) if self.joining_field else rows
-
-    def locate(self, rows: Rows) -> Rows:
-        for field in self.file_fields:
-            rows = field.locate(rows)
-        return rows
-
-    def versions(self, rows: Rows) -> np.ndarray:
-        """[files, rows], once they are located: a number that rises when a file changes, or 0 if there is none."""
-        return np.array([numbers(rows, field.version_column) for field in self.file_fields])
-
-    def probe(self, rows: Rows, splits: Mapping[str, int]) -> Rows:
-        for field in self.file_fields:
-            rows = field.probe(rows, splits) if field.probes else rows
-        return rows
-
-    def training_sample(self, rows: Rows, read: ReadCounts) -> Iterator[tuple[tuple[str, ...], list[str]]]:
-        """For each tokeniser to be trained: the sides that share it, and a seeded sample of their sentences.
-
-        To balance languages, it may hold a sentence several times.
-        """
-        rows = rows.filter(alive(rows) & equal(rows, "split", TRAIN))
-        draws = shares(hashes(rows["id"], f"sample {self.seed}"))
-        for field in self.trained_fields:
-            for sides in field.untrained():
-                for side in sides:
-                    copies: Any = min(SAMPLE_SENTENCES / max(read.rows[TRAIN], 1), 1)
-                    if self.languages:
-                        copies = self.languages.copies(rows, side, sides, read)
-                    chosen = np.repeat(np.arange(len(rows)), np.ceil(copies - draws).astype(int))
-                    yield sides, field.sentences(rows.take(chosen), side)
-
-    def train(self, sides: tuple[str, ...], sentences: list[str], quickly: bool = False) -> Trained:
-        field = next(field for field in self.trained_fields if sides in field.untrained())
-        tokenizer = field.train(sides[0], sentences, quickly)
-        return dict.fromkeys(sides, (tokenizer.vocabulary, tokenizer.model))
+    def has_languages(self) -> bool:
+        """Whether each shard holds only one."""
+        return any(isinstance(field, Language) for field in self.fields)
 
     def with_trained(self, trained: Trained) -> Self:
-        fields = [field.with_trained(trained) if isinstance(field, TrainedField) else field for field in self.fields]
-        return dataclasses.replace(self, fields=tuple(fields)) if trained else self
+        fields = [field.with_trained(trained) if isinstance(field, Texts) else field for field in self.fields]
+        return dataclasses.replace(self, fields=tuple(fields))
 
-    def measure(self, rows: Rows) -> Rows:
-        for field in self.fields:
-            rows = field.measure(rows)
-        return rows
+    def census(self, rows: Rows) -> Census:
+        """For one of the tables of `parted`."""
+        if is_held(rows).any():
+            return Census(held=count_by(rows, "split"))
+        census = Census(rows=count_by(rows.select(["split"]).filter(~is_noise(rows)), "split"))
+        if self.has_languages:
+            usable = rows.select(["language"]).filter(alive(rows) & equal(rows, "split", TRAIN))
+            census.languages = count_by(usable, "language")
+        return census
 
     def count(self, rows: Rows, splits: Collection[str] = ()) -> IndexCounts:
-        """`splits` are those of the whole corpus."""
+        """For rows that have been through every step. `splits` are those of the whole corpus."""
         counts = IndexCounts(rejected=count_by(rejected_inputs(rows), "split", "reason"))
+        if self.inspection and (dropped := equal(rows, "reason", MARKUP) & present(rows, FOUND)).any():
+            counts.dropped_markup = count_by(rejected_inputs(rows.filter(dropped)), "split")
         if (misfits := equal(rows, "reason", MISFIT)).any():
             worst = rows.filter(misfits).sort_by([("needed", "descending")]).slice(0, 1).to_pylist()[0]
             counts.misfits[worst["location"], worst["split"], worst["detail"]] = worst["needed"]
@@ -256,11 +203,10 @@ class Job:
         counts.spilled_bytes, counts.with_speaker = rows.nbytes, int(present(inputs, "speaker").sum())
         if "length" in rows.schema.names and not rows["length"].null_count:
             counts.lengths = count_by(rows, "split", "length")
-        for number in np.unique(numbers(rows, "input")).tolist() if self.file_fields else ():
-            counts.newest[number] = int(self.versions(rows)[:, numbers(rows, "input") == number].max())
         for field in self.fields:
             field.count(rows, counts)
-        self.comparison.count(rows, counts)
-        for inspector in self.inspection.inspectors if self.inspection else ():
-            inspector.count(rows, splits, counts)
+        self.leak_check.count(rows, counts)
+        if self.inspection:
+            for inspector in self.inspection.inspectors:
+                inspector.count(rows, splits, counts)
         return counts

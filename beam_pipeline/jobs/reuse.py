@@ -1,20 +1,23 @@
-"""`--reuse-transform` and `--append`: an earlier dataset's graph, vocabularies and settings."""
+"""`--reuse-transform`, and any change to a dataset: an earlier dataset's graph, vocabularies and settings."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal
 
 from beam_pipeline.files import storage
-from beam_pipeline.files.manifests import read_manifest, require_manifest
-from beam_pipeline.jobs.appending import for_appending
+from beam_pipeline.files.manifests import cached_graph, read_manifest, require_manifest
+from beam_pipeline.jobs.batches import for_next_batch, settings_before
 from beam_pipeline.settings import Settings
 from beam_pipeline.settings.options import Scope, flag, is_function
 from tpuprep.errors import TpuprepError, UsageError
-from tpuprep.manifest import Manifest, known_fault
+from tpuprep.manifest import Manifest, known_fault, require_catalog
 from tpuprep.vocabulary import parse_tokens
 from transforms.tokenizers import Tokenizer
 
 _SHAPING = ("pack", "buckets", "bucket_boundaries")
+_OF_INPUTS = ("input", "target", "drop_findings")  # What they need may be another batch's now.
 _LABELLING = ("label_column", "label_pattern")
+
+Change = Literal["append", "update", "remove", "subset", "export", "score"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,18 +26,21 @@ class Earlier:
 
     Attributes:
         reading: The settings by which it read its corpus, where this run gives none.
-        grows: Whether this run appends to it.
+        change: What this run does with its examples. None means that it takes only the graph.
     """
 
     directory: str
     manifest: Manifest
     reading: dict[str, Any]
-    grows: bool
+    change: Change | None
 
     @property
     def way_out(self) -> str:
         """How to be free of its graph."""
-        return _way_out(self.grows)
+        return _way_out(self.change)
+
+    def graph(self) -> Any:
+        return cached_graph(self.directory, self.manifest["graph"], self.manifest["fingerprint"])
 
     def tokens(self, name: str) -> list[str]:
         return parse_tokens(self._read(self.manifest["vocabularies"][name]["path"]))
@@ -57,23 +63,27 @@ class Earlier:
         return storage.read(f"{self.directory}/{relative}")
 
 
-def _way_out(grows: bool) -> str:
-    return "make the dataset again with --overwrite" if grows else "prepare this input without --reuse-transform"
+def _way_out(change: Change | None) -> str:
+    return "make the dataset again with --overwrite" if change else "prepare this input without --reuse-transform"
 
 
 def with_earlier(settings: Settings) -> tuple[Settings, Earlier | None]:
     """The settings completed from the reused dataset's, if there is one."""
-    if settings.append and not (settings.output and read_manifest(settings.output)):
-        settings = settings.changed(append=False)  # The first run makes the dataset.
-    if not (directory := settings.output if settings.append else settings.reuse_transform):
+    if settings.keeps_dataset() and not (settings.output and read_manifest(settings.output)):
+        settings = settings.changed(append=False, update=False)  # The first run makes the dataset.
+    change: Change | None = "update" if settings.update else "append" if settings.append else None
+    if not (directory := settings.output if change else settings.reuse_transform):
         return settings, None
     manifest = require_manifest(directory)
     if manifest["job"] != settings.job:
         raise UsageError(f"{directory} was made by `tpuprep {manifest['job']}`, so {settings.job} cannot reuse it.")
     if fault := known_fault(manifest, directory):
         raise TpuprepError(fault)
-    if settings.append:
-        settings = for_appending(settings, manifest)
+    if settings.update:
+        require_catalog(manifest, directory)
+    of_batch = settings_before(settings, manifest) if change else {}
+    if change:
+        settings = for_next_batch(settings, manifest)
     elif directory == settings.output:
         raise UsageError(
             "--reuse-transform and --output are the same folder. Write elsewhere, or add to it with --append."
@@ -81,7 +91,9 @@ def with_earlier(settings: Settings) -> tuple[Settings, Earlier | None]:
     # Its own code is in its graph, and its layout may be of a package that is not installed here.
     fields = [field for field in dataclasses.fields(settings) if not is_function(field) and field.name != "format"]
     saved = {field.name: manifest["settings"][field.name] for field in fields if field.name in manifest["settings"]}
-    before = vars(type(settings)(**saved))
+    for field in (field for field in fields if field.metadata["option"].scope in (Scope.READING, Scope.STORAGE)):
+        saved |= {field.name: of_batch[field.name]} if of_batch else {}
+    before = vars(type(settings)(**{name: value for name, value in saved.items() if name not in _OF_INPUTS}))
     for name in ("input_fn", "preprocessing_fn"):
         if getattr(settings, name):
             raise UsageError(
@@ -103,9 +115,9 @@ def with_earlier(settings: Settings) -> tuple[Settings, Earlier | None]:
         ):
             raise UsageError(
                 f"{flag(name)} is {value}, but the graph in {directory} was built with {before[name]}. "
-                f"Leave it out, or {_way_out(settings.append)}."
+                f"Leave it out, or {_way_out(change)}."
             )
-    return settings.changed(**taken), Earlier(directory, manifest, reading, settings.append)
+    return settings.changed(**taken), Earlier(directory, manifest, reading, change)
 
 
 def _excluded(name: str, settings: Settings) -> bool:

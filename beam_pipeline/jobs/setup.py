@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from beam_pipeline.files.text import Encodings
-from beam_pipeline.jobs.base import Comparison, Field
-from beam_pipeline.jobs.findings.base import Inspector
+from beam_pipeline.jobs.base import Field, LeakCheck
+from beam_pipeline.jobs.findings.base import Inspection
 from beam_pipeline.jobs.pretrained.model import Model
-from beam_pipeline.jobs.reuse import Earlier
+from beam_pipeline.jobs.reuse import Change, Earlier
+from beam_pipeline.jobs.steps.base import Step
 from beam_pipeline.jobs.user.cleaning import TextsOfColumn, texts_of_column
 from beam_pipeline.jobs.user.graph import GraphFunctions
 from beam_pipeline.readers.base import Reader
@@ -50,6 +51,10 @@ class Setup:
     def tags(self) -> list[str]:
         return [reader.input.tag for reader in self.readers]
 
+    @property
+    def change(self) -> Change | None:
+        return self.earlier.change if self.earlier else None
+
     def chose(self, setting: str) -> bool:
         return setting in self.chosen
 
@@ -67,7 +72,9 @@ class Assembly(NamedTuple):
     """What is particular to one job.
 
     Attributes:
-        inspectors: What looks for its findings.
+        steps: What indexing does to its rows, in order. None stands for one that these settings leave out.
+        inspection: What looks for its findings.
+        rows_in_memory: About how many of its rows a worker can hold at once.
         features: The names that its graph and its loader use, which `--keep` therefore cannot.
         padding_advice: The option that would leave less padding.
         pack: Whether several training examples go into one record.
@@ -77,8 +84,10 @@ class Assembly(NamedTuple):
     """
 
     fields: Sequence[Field]
-    comparison: Comparison
-    inspectors: Sequence[Inspector] = ()
+    steps: Sequence[Step | None]
+    leak_check: LeakCheck = LeakCheck()
+    inspection: Inspection | None = None
+    rows_in_memory: int = Step.rows_at_once
     features: Collection[str] = ()
     padding_advice: str = ""
     pack: bool = False
@@ -97,8 +106,10 @@ class JobKind(Generic[S]):
             That one also takes a `--format` that is a kind of table, such as csv.
         row_keys: What a reader must give for each example, such as ("audio", "label").
         assemble: Puts the job together from its settings.
+        implied: The settings whose defaults depend on others, with those defaults.
     """
 
     readers: Sequence[type[Reader]]
     row_keys: tuple[str, ...]
     assemble: Callable[[S, Setup], Assembly]
+    implied: Callable[[S], dict[str, Any]] = lambda settings: {}

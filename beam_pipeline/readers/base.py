@@ -8,13 +8,14 @@ from typing import ClassVar, NamedTuple
 from beam_pipeline.files import storage
 from beam_pipeline.files.listing import Tree
 from beam_pipeline.files.text import WHOLE_FILE, FileRange, TextFile
+from beam_pipeline.readers.card import Card, find_card
 from beam_pipeline.readers.tables.base import TableOptions
-from beam_pipeline.rows.counts import Examples
+from beam_pipeline.rows.counts import Occurrences
 from beam_pipeline.rows.table import Row, RowBatch
 
-# The reasons of inputs that were never examples, and so are no loss: a tag or a cue without words, and what the
-# corpus itself gives no text for.
-MARKUP, NO_REFERENCE = NO_EXAMPLES = "markup", "no_reference"
+# The reasons of inputs that were never examples, and so are no loss: a tag or a cue without words, what the corpus
+# itself gives no text for, and what it says to leave out.
+MARKUP, NO_REFERENCE, EXCLUDED = NO_EXAMPLES = "markup", "no_reference", "excluded"
 TRANSLATION = "translation"  # The other column in which a layout of speech gives its translations.
 
 
@@ -43,6 +44,9 @@ class ReadingOptions:
     audio_root: str | None = None
     label_pattern: str | None = None
     silence: bool = False
+    track: int | None = None
+    first_channel: int | None = None
+    hub_config: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +74,11 @@ class Input:
     @functools.cached_property
     def tree(self) -> Tree:
         return Tree(self.path)
+
+    @functools.cached_property
+    def card(self) -> Card | None:
+        """What its README says of its splits, if it is a dataset of the hub's."""
+        return find_card(self.path, self.options.hub_config)
 
     def files(self, test: Callable[[str], object], depth: int = 100, nested: bool = False) -> Iterator[str]:
         """Itself if it is a file, and otherwise those in it whose names pass the test; see `Tree.folders_with`."""
@@ -125,7 +134,7 @@ class Reader:
         """Looks at as little as it can, and raises `TpuprepError` if the input cannot be read, or in two ways."""
         self.input = input
         self.warnings: list[str] = []
-        self.unused = Examples()
+        self.unused = Occurrences()
 
     @classmethod
     def recognises(cls, input: Input) -> bool:
@@ -140,7 +149,7 @@ class Reader:
         """A dict for each example, or many at once as an Arrow table.
 
         A row has `id`, `location` and the job's fields and, where they apply, `subset`, `speaker`, `line`, `start`,
-        `duration` and `channel`. One that cannot be used has a `reason` and a `detail`, and is never left out.
+        `duration`, `channel` and `track`. One that cannot be used has a `reason` and a `detail`, and is never left out.
         A clip is a path, or the bytes of an audio file. Any other key is a column for `--keep` and `--row-fn`.
         """
         raise NotImplementedError

@@ -12,6 +12,7 @@ import google_crc32c
 from beam_pipeline.files import storage
 from beam_pipeline.files.slices import Slice
 from beam_pipeline.rows.table import Row
+from tpuprep.errors import TpuprepError
 
 _BYTES_IN_A_FILE = 16 << 20
 
@@ -35,7 +36,11 @@ def _with_paths(rows: list[Row], columns: Sequence[str], folder: str | None) -> 
     clips = {id(row[name]): row[name] for row in rows for name in columns if isinstance(row.get(name), bytes)}
     if not clips:
         return rows
-    assert folder is not None
+    if folder is None:
+        raise TpuprepError(
+            f"{rows[0]['location']} holds its audio as bytes, and this needs a file for each recording. "
+            "Save them as files, and give those."
+        )
     held = [rows[0]["location"], *((len(clip), google_crc32c.value(clip)) for clip in clips.values())]
     path, paths, offset = f"{folder}/{hashlib.sha256(repr(held).encode()).hexdigest()[:32]}", {}, 0
     for key, clip in clips.items():

@@ -55,7 +55,9 @@ class RowReading:
         passed = [section for section in sections if self._is_unwanted(reader, section)]
         if passed:
             yield ReadRows(self.schema.empty_table(), Counter(section.subset or TRAIN for section in passed), 1.0)
-        for rows, done in self._batches(reader, [own for own in sections if not self._is_unwanted(reader, own)]):
+        for rows, done in self._batches(
+            reader, [section for section in sections if not self._is_unwanted(reader, section)]
+        ):
             rows, subsets = self._in_splits(rows, reader)
             if self.edit and len(rows):
                 rows = self.edit(rows)
@@ -114,10 +116,10 @@ class RowReading:
     def _in_splits(self, rows: Rows, reader: Reader) -> tuple[Rows, Counter[str]]:
         coded = _subsets(rows).dictionary_encode()
         subsets, places = coded.dictionary.to_pylist(), coded.indices.to_numpy()
-        own = [field for field in self.schema if not field.name.startswith(OTHER_COLUMN)]
+        job_fields = [field for field in self.schema if not field.name.startswith(OTHER_COLUMN)]
         others = [field for field in rows.schema if field.name.startswith(OTHER_COLUMN)]
         rows = conformed(
-            rows.drop_columns([n for n in self.blanked if n in rows.schema.names]), pa.schema(own + others)
+            rows.drop_columns([n for n in self.blanked if n in rows.schema.names]), pa.schema(job_fields + others)
         )
         names = [reader.input.split or arrival(subset) for subset in subsets]
         rows = with_columns(
@@ -151,10 +153,10 @@ def _subsets(rows: Rows) -> pa.Array:
     outer = rows["section_subset"].combine_chunks()
     if "subset" not in rows.schema.names:
         return outer.fill_null(TRAIN)
-    own = pc.utf8_trim_whitespace(rows["subset"].combine_chunks())
+    of_cells = pc.utf8_trim_whitespace(rows["subset"].combine_chunks())
     held_out = [name for name in outer.unique().drop_null().to_pylist() if arrival(name) != TRAIN]
-    outer_wins = pc.or_(pc.is_in(outer, pa.array(held_out, TEXT)), pc.equal(own, "").fill_null(True))
-    return pc.coalesce(pc.if_else(outer_wins, outer, own), own).fill_null(TRAIN)
+    outer_wins = pc.or_(pc.is_in(outer, pa.array(held_out, TEXT)), pc.equal(of_cells, "").fill_null(True))
+    return pc.coalesce(pc.if_else(outer_wins, outer, of_cells), of_cells).fill_null(TRAIN)
 
 
 def _bad_split(name: str, location: str) -> TpuprepError:

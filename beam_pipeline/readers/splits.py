@@ -15,7 +15,7 @@ _USUAL = {
     "validation": ("validation", "valid", "val", "dev"),
     "test": ("test", "testing", "eval"),
 }
-_ARRIVALS = {own: usual for usual, names in _USUAL.items() for own in names}
+_ARRIVALS = {word: usual for usual, names in _USUAL.items() for word in names}
 _RARER = ("devtest", "devel", "development", "evaluation", "heldout", "held-out", "held_out", "holdout", "tst")
 _NAMES = "|".join([*_ARRIVALS, *_RARER])
 _STARTS = re.compile(rf"(?:{_NAMES})(?:set|data)?(?:[._ -].*|\d.*)?", re.I)

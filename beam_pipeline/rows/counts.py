@@ -3,10 +3,9 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 K = TypeVar("K")
-_EXAMPLES_OF_A_KIND = 3
 
 
 class Maxima(dict[K, float]):
@@ -31,6 +30,9 @@ class Counts:
             else:
                 setattr(self, name, ours + theirs)
         return self
+
+    def __iadd__(self, other: Self) -> Self:
+        return self.merge(other)
 
     @classmethod
     def total(cls, many: Iterable[Self]) -> Self:
@@ -67,8 +69,10 @@ def _empty(kind: type) -> Any:
 
 
 @dataclasses.dataclass
-class Examples(Counts):
+class Occurrences(Counts):
     """How many things of each kind there were, and the first few of them in sorted order."""
+
+    MOST_SHOWN: ClassVar[int] = 3
 
     counts: Counter[str] = _empty(Counter)
     firsts: Counter[tuple[str, str]] = _empty(Counter)
@@ -81,7 +85,7 @@ class Examples(Counts):
             self._trim(kind)
 
     def of(self, kind: str) -> list[str]:
-        return sorted(example for own, example in self.firsts if own == kind)
+        return sorted(example for its_kind, example in self.firsts if its_kind == kind)
 
     def merge(self, other: Self) -> Self:
         super().merge(other)
@@ -90,7 +94,7 @@ class Examples(Counts):
         return self
 
     def _trim(self, kind: str) -> None:
-        for example in self.of(kind)[_EXAMPLES_OF_A_KIND:]:
+        for example in self.of(kind)[self.MOST_SHOWN :]:
             del self.firsts[kind, example]
 
 
@@ -109,15 +113,17 @@ class Norms(Counts):
 
 
 @dataclasses.dataclass
-class ReadCounts(Counts):
+class Census(Counts):
     """What is known once every row has been read."""
 
     rows: Counter[str] = _empty(Counter)  # By split, rejected ones included.
     subsets: Counter[str] = _empty(Counter)  # The corpus's own splits, whether they are wanted or not.
     languages: Counter[str] = _empty(Counter)  # The usable rows of train.
-    known_labels: Counter[str] = _empty(Counter)  # For --unknown-share: the usable rows that it leaves, by split.
-    unknown_labels: Counter[tuple[str, int]] = _empty(Counter)  # The others, by split and a draw for each row.
-    norms: Norms = _empty(Norms)  # Of the texts.
+    held: Counter[str] = _empty(Counter)  # By split: the rows from the catalog of a dataset that is being changed.
+
+    @property
+    def splits(self) -> set[str]:
+        return {*self.rows, *self.held}
 
 
 @dataclasses.dataclass
@@ -133,15 +139,15 @@ class TokenCounts(Counts):
 class IndexCounts(Counts):
     """What is known before the graph exists.
 
-    Apart from `rejected` and `misfits`, these count the rows that are kept.
+    Apart from `rejected`, `dropped_markup` and `misfits`, these count the rows that are kept.
     """
 
     inputs: Counter[str] = _empty(Counter)  # By split.
     examples: Counter[str] = _empty(Counter)  # By split. One long clip may give several.
     rejected: Counter[tuple[str, str]] = _empty(Counter)  # By split and reason.
+    dropped_markup: Counter[str] = _empty(Counter)  # By split: those whose reason is the finding, not a reader's.
     misfits: Maxima[tuple[str, str, str]] = _empty(Maxima)  # The length needed, by location, split and detail.
     longest: Maxima[str] = _empty(Maxima)  # By column.
-    newest: Maxima[int] = _empty(Maxima)  # The latest version of any audio file, by the number of its input.
     lengths: Counter[tuple[str, int]] = _empty(Counter)  # By split and the length that decides the bucket.
     languages: Counter[tuple[str, str, int]] = _empty(Counter)  # By split, language and that length, or 0.
     labels: Counter[tuple[str, str]] = _empty(Counter)  # By feature and label.
@@ -149,8 +155,12 @@ class IndexCounts(Counts):
     sampled_texts: Counter[str] = _empty(Counter)  # By side.
     unspaced_texts: Counter[str] = _empty(Counter)  # Those of them in a script that is written without spaces.
     leaks: Counter[str] = _empty(Counter)  # By the kind of thing that occurs in more than one split.
-    oddities: Examples = _empty(Examples)  # What may show a misreading, by a kind that its field names.
-    unused: Examples = _empty(Examples)  # Audio, tables, columns and lines that lie in the input and are not read.
+    conflicts: Occurrences = _empty(Occurrences)  # By the kind of a link whose keys should each have one value.
+    not_text: Occurrences = _empty(Occurrences)  # The sampled texts that are numbers or paths, by column and kind.
+    clip_folders: Occurrences = _empty(Occurrences)  # The training clips, by the split that their folder is named for.
+    unused: Occurrences = _empty(
+        Occurrences
+    )  # Audio, tables, columns and lines that lie in the input and are not read.
     characters: Counter[tuple[str, str, str]] = _empty(Counter)  # Which there are, by column and split.
     with_speaker: int = 0
     text_bytes: int = 0
@@ -160,21 +170,20 @@ class IndexCounts(Counts):
 
 @dataclasses.dataclass
 class ShardCounts(Counts):
-    """What is known of rows once they are written."""
+    """What the catalog shows of the rows of some shards."""
 
-    rows: int = 0  # Rejected ones included.
     inputs: int = 0
     shortened: int = 0
+    clips_without_files: int = 0  # They came out of an archive, or as bytes.
     rejected: Counter[str] = _empty(Counter)  # By reason.
+    rejected_anew: Counter[str] = _empty(Counter)  # Those of them that the catalog did not have.
     lengths: Counter[tuple[str, int]] = _empty(Counter)  # By feature and its real length.
     labels: Counter[str] = _empty(Counter)
     tokens: TokenCounts = _empty(TokenCounts)
-    oddities: Examples = _empty(Examples)
     samples: Counter[str] = _empty(Counter)  # By the graph's input.
     extremes: Maxima[tuple[str, int]] = _empty(Maxima)  # The samples of an input's clips, times 1 and times -1.
     sources: Counter[tuple[str, str, int]] = _empty(Counter)  # By that input, and the files' format and sample rate.
     speakers: Counter[str] = _empty(Counter)
-    norms: Norms = _empty(Norms)  # Of the clips.
 
 
 def within(counts: Counter[tuple[str, K]], first: str) -> dict[K, int]:

@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.rows.byte_columns import offsets_of
-from beam_pipeline.rows.findings import FOUND, MEASURED
-from beam_pipeline.rows.table import Rows
+from beam_pipeline.rows.content import CORPUS_SPLIT, FOLLOWS, REPEATS, STRETCH, WORDING
+from beam_pipeline.rows.findings import FOUND, MEASURED, OF_SOUND
+from beam_pipeline.rows.table import MEMBER_DETAILS, Rows
 
 # These follow from the other columns, and have had any effect on `split` or `reason`.
-_DERIVED = ("holdout_key", FOUND)
+_DERIVED = ("holdout_key", FOUND, OF_SOUND, WORDING, STRETCH, FOLLOWS, REPEATS, CORPUS_SPLIT, MEMBER_DETAILS)
 
 
 def digest(rows: Rows) -> int:

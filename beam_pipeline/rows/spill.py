@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.files import storage
-from beam_pipeline.rows.table import Rows
+from beam_pipeline.rows.table import Rows, joined_tables
 
 _INLINE_BYTES = 1 << 14
 
@@ -33,6 +33,11 @@ def _append(rows: Rows, file: BinaryIO, path: str) -> SpilledRows:
 def save(rows: Rows, path: str) -> SpilledRows:
     with storage.creating(path) as file:
         return _append(rows, file, path)
+
+
+def save_filled(rows: Rows, path: str) -> SpilledRows:
+    """Without the columns that are all null, which `conformed` brings back."""
+    return save(rows.select([name for name in rows.schema.names if rows[name].null_count < len(rows)]), path)
 
 
 def scatter(rows: Rows, keys: np.ndarray, path: str, inline: bool) -> Iterator[tuple[int, SpilledRows]]:
@@ -62,4 +67,4 @@ def load(pieces: Iterable[SpilledRows]) -> Rows:
         return pa.ipc.open_stream(piece.inline or storage.read(piece.path, piece.offset, piece.length)).read_all()
 
     pieces = list(pieces)
-    return pa.concat_tables(storage.each(one, pieces, any(storage.is_remote(piece.path) for piece in pieces)))
+    return joined_tables(storage.each(one, pieces, any(storage.is_remote(piece.path) for piece in pieces)))

@@ -2,7 +2,7 @@
 
 import collections
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,7 +27,8 @@ COMMON_COLUMNS = {
 OTHER_COLUMN = "column:"
 # In a row that was joined from several inputs: what each had of its own, as a JSON list of objects.
 MEMBERS = "members"
-HELD = -1  # The `input` of a row that stands for an example which the dataset being appended to already holds.
+MEMBER_DETAILS = "member_details"  # Another such list, of what only the catalog needs. It is no part of the digest.
+HELD = "held"  # True in a row that comes from the catalog of the dataset that is being changed.
 _WIDE_ROW_BYTES = 1 << 14
 
 
@@ -57,6 +58,18 @@ def with_columns(rows: Rows, **columns: Any) -> Rows:
     return rows
 
 
+def with_cells(rows: Rows, chosen: np.ndarray, **columns: Any) -> Rows:
+    """Changes these columns in the chosen rows alone. Each is given one value, or a column with one for every row."""
+    if not chosen.any():
+        return rows
+    for name, values in columns.items():
+        kind = rows.schema.field(name).type
+        if not isinstance(values, pa.Array | pa.ChunkedArray):
+            values = pa.array(values, kind) if isinstance(values, list | np.ndarray) else pa.scalar(values, kind)
+        rows = with_columns(rows, **{name: pc.if_else(chosen, values, rows[name])})
+    return rows
+
+
 def text(value: str) -> pa.Scalar:
     return pa.scalar(value, TEXT)
 
@@ -70,7 +83,7 @@ def numbers(rows: Rows, name: str) -> np.ndarray:
     """A column of integers, with null as 0."""
     column = rows[name]
     if column.null_count == len(column):
-        return np.zeros(len(column), np.int64)
+        return np.zeros(len(column), np.uint64 if column.type == pa.uint64() else np.int64)
     return (column.fill_null(0) if column.null_count else column).to_numpy()
 
 
@@ -91,29 +104,43 @@ def equal(rows: Rows, name: str, value: str) -> np.ndarray:
     return flags(pc.equal(rows[name], value))
 
 
+def is_set(rows: Rows, name: str) -> np.ndarray:
+    """A column of booleans that the rows need not have."""
+    return flags(rows[name]) if name in rows.schema.names else np.zeros(len(rows), bool)
+
+
 def is_noise(rows: Rows) -> np.ndarray:
     """Which rows are background noise. They have no split of their own, and are shared out among the others later."""
-    return flags(rows["noise"]) if "noise" in rows.schema.names else np.zeros(len(rows), bool)
+    return is_set(rows, "noise")
 
 
 def is_held(rows: Rows) -> np.ndarray:
-    return numbers(rows, "input") == HELD
+    return is_set(rows, HELD)
 
 
 def in_input_order(rows: Rows) -> Rows:
-    return rows.sort_by([(name, "ascending") for name in ("input", "line", "location", "id")])
+    """Rows from a catalog come first, by the batch that brought them."""
+    names = (*["batch"] * (HELD in rows.schema.names), "input", "line", "location", "id")
+    return rows.sort_by([(name, "ascending") for name in names])
+
+
+def members_of(rows: Rows) -> list[list[Row]]:
+    """For each joined row, what its members had of their own."""
+    members = [json.loads(cell) for cell in rows[MEMBERS].drop_null().to_pylist()]
+    if MEMBER_DETAILS in rows.schema.names:
+        for of_row, cell in zip(members, rows[MEMBER_DETAILS].drop_null().to_pylist(), strict=True):
+            of_row[:] = [member | details for member, details in zip(of_row, json.loads(cell), strict=True)]
+    return members
 
 
 def unjoined(rows: Rows) -> Rows:
-    """With the members of each joined row in its place."""
+    """The rows that were not joined, and then the members of each one that was."""
     if MEMBERS not in rows.schema.names or not (joined := present(rows, MEMBERS)).any():
         return rows
-    members = [json.loads(own) for own in rows[MEMBERS].drop_null().to_pylist()]
+    members = members_of(rows)
     apart = rows.take(np.repeat(np.flatnonzero(joined), list(map(len, members))))
     names = members[0][0].keys() & set(rows.schema.names)
-    columns = {name: [member[name] for own in members for member in own] for name in names}
-    if "detail" in rows.schema.names:
-        columns["detail"] = [own and f"in its window, {own}" for own in apart["detail"].to_pylist()]
+    columns = {name: [member[name] for of_row in members for member in of_row] for name in names}
     return pa.concat_tables([rows.filter(~joined), with_columns(apart, **columns)])
 
 
@@ -126,8 +153,12 @@ def as_inputs(rows: Rows) -> Rows:
 def rejected_inputs(rows: Rows) -> Rows:
     """What `rejects.jsonl` says of each input whose row is rejected."""
     names = ["id", "location", "reason", "detail", "split"]
-    own = rows.select([*names, *([MEMBERS] if MEMBERS in rows.schema.names else [])])
-    return unjoined(own.filter(~alive(rows))).select(names)
+    chosen = rows.select([*names, *([MEMBERS] if MEMBERS in rows.schema.names else [])])
+    chosen = chosen.filter(~alive(rows))
+    if MEMBERS in rows.schema.names and (joined := present(chosen, MEMBERS)).any():
+        details = pc.binary_join_element_wise(text("in its window, "), chosen["detail"], text(""))
+        chosen = unjoined(with_columns(chosen, detail=pc.if_else(joined, details, chosen["detail"])))
+    return chosen.select(names)
 
 
 def reject(rows: Rows, mask: np.ndarray, reason: str, detail: str | Callable[[int], str]) -> Rows:
@@ -167,6 +198,11 @@ def count_by(rows: Rows, *names: str) -> collections.Counter[Any]:
 def codes(column: pa.ChunkedArray) -> np.ndarray:
     """A number for each value, the same for equal ones."""
     return column.combine_chunks().dictionary_encode(null_encoding="encode").indices.to_numpy().astype(np.int64)
+
+
+def joined_tables(tables: Iterable[Rows]) -> Rows:
+    """A column that some of the tables lack is null in their rows."""
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def in_order(rows: Rows, order: np.ndarray, step: int) -> Iterator[Rows]:

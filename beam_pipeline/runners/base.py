@@ -7,6 +7,7 @@ from typing import Self
 import apache_beam as beam
 
 from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.models.choice import ModelChoice
 
 
 class Watcher:
@@ -39,6 +40,14 @@ class Runner(contextlib.ExitStack):
     ) -> bool:
         """Builds and runs one pipeline. False means that it was the `last`, and was left running."""
         raise NotImplementedError
+
+    def placed(self, model: ModelChoice) -> ModelChoice:
+        """The model, with its share of a worker's machine. `run_model` may be called after this."""
+        return model
+
+    def run_model(self, name: str, stages: beam.PTransform, workspace: Workspace, total: int) -> None:
+        """`run`, on workers that have PyTorch."""
+        self.run(name, stages, workspace, total)
 
     def check_reachable(self, paths: list[str]) -> None:
         """Refuses files that a manifest names and that workers could not open."""

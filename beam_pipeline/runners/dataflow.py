@@ -1,5 +1,6 @@
 """Dataflow: checks before submitting, and following a job."""
 
+import dataclasses
 import os
 import time
 from collections.abc import Sequence
@@ -9,15 +10,20 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from apache_beam.runners.runner import PipelineState
 from google.api_core import exceptions
+from google.auth.exceptions import GoogleAuthError
 
 from beam_pipeline.dataset.workspace import METRICS, Workspace
-from beam_pipeline.files import gcs, storage
+from beam_pipeline.files import storage
+from beam_pipeline.jobs.pretrained.files import is_path
+from beam_pipeline.models.choice import ModelChoice
 from beam_pipeline.runners.base import Watcher
 from beam_pipeline.runners.portable import FIRST_POLL_SECONDS, Portable
 from beam_pipeline.stages.base import error_in
+from tpuprep import gcs
 from tpuprep.errors import TpuprepError, UsageError
 
 _LONGEST_POLL_SECONDS = 30
+_GPU = "worker_accelerator"
 _WAYS_TO_INSTALL = ("extra_packages", "requirements_file", "setup_file", "sdk_container_image")
 
 
@@ -42,7 +48,14 @@ def check_packages_are_sent(needed_by: Sequence[str], beam_args: list[str]) -> N
 
 class Dataflow(Portable):
     def __init__(
-        self, beam_args: list[str], watcher: Watcher, analyses: bool, job: str, paths: list[str], wait: bool
+        self,
+        beam_args: list[str],
+        watcher: Watcher,
+        analyses: bool,
+        runs_model: bool,
+        job: str,
+        paths: list[str],
+        wait: bool,
     ) -> None:
         """`paths` are those that the workers open. Without `wait`, the last job is left running."""
         self._cloud = PipelineOptions(beam_args).view_as(GoogleCloudOptions)
@@ -57,7 +70,7 @@ class Dataflow(Portable):
                 "--template_location cannot work: a run is two jobs, and the second is built from the first's result."
             )
         check_visible(paths)
-        super().__init__(beam_args, watcher, analyses)
+        super().__init__(beam_args, watcher, analyses, runs_model)
         self._wait = wait
         self._name = self._cloud.job_name or f"tpuprep-{job}-{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
@@ -71,7 +84,15 @@ class Dataflow(Portable):
     def options(self, name: str) -> PipelineOptions:
         options = super().options(name)
         options.view_as(GoogleCloudOptions).job_name = f"{self._name}-{name}"
+        if self.runs_model and name in ("unpack", "index", "write"):  # These would leave a GPU idle.
+            given = self._cloud.dataflow_service_options or []
+            options.view_as(GoogleCloudOptions).dataflow_service_options = [o for o in given if _GPU not in o] or None
         return options
+
+    def placed(self, model: ModelChoice) -> ModelChoice:
+        check_visible([model.name] if is_path(model.name) and model.kind != "voice" else [])
+        has_gpu = any(_GPU in option for option in self._cloud.dataflow_service_options or ())
+        return dataclasses.replace(model, is_shared=has_gpu and model.kind != "voice")
 
     def run(
         self, name: str, stages: beam.PTransform, workspace: Workspace, total: int | None = None, last: bool = False
@@ -79,6 +100,8 @@ class Dataflow(Portable):
         pipeline = self.pipeline(name, stages, workspace)
         try:
             result = pipeline.run()
+        except GoogleAuthError as error:
+            raise gcs.expired_credentials(f"the {name} job", error) from None
         except Exception as error:
             raise TpuprepError(
                 f"Dataflow did not accept the {name} job:",
@@ -97,6 +120,10 @@ class Dataflow(Portable):
         except KeyboardInterrupt:
             self.watcher.say(goes_on)
             raise
+        except GoogleAuthError as error:
+            raise TpuprepError(
+                *gcs.expired_credentials(f"the {name} job", error).args, f"See {link}", goes_on
+            ) from None
         except exceptions.GoogleAPICallError as error:
             raise TpuprepError(f"The {name} job cannot be followed: {error}", f"See {link}", goes_on) from None
         if state != PipelineState.DONE:
@@ -137,7 +164,7 @@ def _counters(client: Any, job: str) -> dict[str, int]:
 def _cause(client: Any, job: str) -> list[str]:
     try:
         messages = gcs.RETRY(client.list_messages)(job, minimum_importance="JOB_MESSAGE_ERROR")[0]
-    except exceptions.GoogleAPIError as error:
+    except (exceptions.GoogleAPIError, GoogleAuthError) as error:
         return [f"Its messages cannot be had: {error}"]
     texts = [message.message_text for message in messages]
     if users_error := next(filter(None, map(error_in, texts)), None):

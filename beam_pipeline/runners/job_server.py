@@ -1,5 +1,6 @@
 """Flink, Spark and any other engine behind a Beam job server: submitting a job, and following it."""
 
+import collections
 import concurrent.futures
 import contextlib
 import re
@@ -19,6 +20,8 @@ from tpuprep.errors import TpuprepError
 
 # Or each stage would start its workers, and import TensorFlow, anew. The user's own flags come later, and win.
 _DEFAULTS = ["--environment_cache_millis=60000"]
+# Flink would otherwise wait for all the slots of --parallelism, though a machine may be gone.
+_AFTER_A_FAILURE = ["--execution_mode_for_batch=BATCH_FORCED"]
 _ATTEMPTS = 3  # Flink by itself gives a batch job up when one worker dies.
 _LONGEST_POLL_SECONDS = 5
 _JAVA_FRAME = re.compile(r"\s+(at [\w$.<>/]+\(.*|\.\.\. \d+ more)")
@@ -26,8 +29,8 @@ _LINES_SHOWN = 12
 
 
 class JobServer(Portable):
-    def __init__(self, beam_args: list[str], watcher: Watcher, analyses: bool) -> None:
-        super().__init__([*_DEFAULTS, *beam_args], watcher, analyses)
+    def __init__(self, beam_args: list[str], watcher: Watcher, analyses: bool, runs_model: bool) -> None:
+        super().__init__([*_DEFAULTS, *beam_args], watcher, analyses, runs_model)
         self._temporary = PipelineOptions(beam_args).view_as(GoogleCloudOptions).temp_location
 
     def workspace(self, output: str, run: str) -> Workspace:
@@ -49,6 +52,7 @@ class JobServer(Portable):
         self, name: str, stages: beam.PTransform, workspace: Workspace, total: int | None = None, last: bool = False
     ) -> bool:
         for attempt in range(1, _ATTEMPTS + 1):
+            storage.remove_tree(workspace.notes)
             result = self._submit(name, stages, workspace)
             try:
                 self._follow(result, workspace, total)
@@ -65,8 +69,8 @@ class JobServer(Portable):
                 break
             if last and finish_commit(workspace.output):  # It failed with its files on their way into place.
                 return True
+            self.beam_args = [*(flag for flag in _AFTER_A_FAILURE if flag not in self.beam_args), *self.beam_args]
             self.watcher.say(f"The {name} job failed, and is submitted again: {cause[-1]}")
-            storage.remove_tree(workspace.notes)
         raise TpuprepError(
             f"The {name} job did not finish:",
             *cause,
@@ -88,13 +92,16 @@ class JobServer(Portable):
         return result
 
     def _follow(self, result: Any, workspace: Workspace, total: int | None) -> None:
-        notes, pause = progress.Reader(workspace.notes), FIRST_POLL_SECONDS
+        counts, pause = collections.Counter[str](), FIRST_POLL_SECONDS
         waiter = concurrent.futures.ThreadPoolExecutor(1)
         ended = waiter.submit(result.wait_until_finish)
         waiter.shutdown(wait=False)
-        while concurrent.futures.wait([ended], pause).not_done:
+        has_ended = False
+        while not has_ended:  # The last look shows how far a job had come when it failed.
+            has_ended = bool(concurrent.futures.wait([ended], pause).done)
             with contextlib.suppress(TpuprepError, OSError):  # A job is not lost for want of its counts.
-                self.watcher.progress(notes.counts(), total)
+                counts += progress.collect(workspace.notes)
+                self.watcher.progress(counts, total)
             pause = min(pause * 1.1, _LONGEST_POLL_SECONDS)
         ended.result()
         self.watcher.progress(_counters(result), total)
@@ -111,5 +118,5 @@ def _counters(result: Any) -> dict[str, int]:
 
 
 def _without_frames(error: Exception) -> list[str]:
-    lines = [line[:300] for line in str(error).splitlines() if line.strip() and not _JAVA_FRAME.fullmatch(line)]
+    lines = [line[:300] for line in str(error).splitlines() if line.strip(" \t]") and not _JAVA_FRAME.fullmatch(line)]
     return lines[-_LINES_SHOWN:]

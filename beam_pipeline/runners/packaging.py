@@ -15,6 +15,7 @@ PYTHONS = ((3, 11), (3, 12), (3, 13))
 _PACKAGES = ("beam_pipeline", "transforms", "tpuprep")
 # A pipeline is pickled here and unpickled there, so these must be the same on both.
 _MATCHED = ("apache-beam", "tensorflow", "tensorflow-text", "tensorflow-transform", "tfx-bsl")
+OF_MODELS = ("torch", "transformers", "onnxruntime", "rapidfuzz", "silero-vad", "unicode-rbnf")
 
 
 def pins() -> list[str]:
@@ -34,8 +35,8 @@ def check_versions() -> None:
             )
 
 
-def build_wheel(folder: str) -> str:
-    """A wheel of the code that is running, which requires the exact pins.
+def build_wheel(folder: str, with_models: bool = False) -> str:
+    """A wheel of the code that is running, which requires the exact pins, and this machine's versions for models.
 
     It is zipped here because an installed package has no setup.py, and the launcher may have no pip.
     """
@@ -47,9 +48,13 @@ def build_wheel(folder: str) -> str:
         for path in sorted(root.rglob("*")):
             if path.suffix in (".py", ".txt", ".html") and path.is_file():
                 files[f"{package}/{path.relative_to(root).as_posix()}"] = path.read_bytes()
+    required = [
+        *pins(),
+        *(f"{name}=={importlib.metadata.version(name).split('+')[0]}" for name in OF_MODELS * with_models),
+    ]
     metadata = ["Metadata-Version: 2.1", "Name: tpuprep", f"Version: {tpuprep.__version__}"]
     files[f"{name}.dist-info/METADATA"] = "\n".join(
-        [*metadata, *(f"Requires-Dist: {pin}" for pin in pins()), ""]
+        [*metadata, *(f"Requires-Dist: {pin}" for pin in required), ""]
     ).encode()
     files[f"{name}.dist-info/WHEEL"] = (
         b"Wheel-Version: 1.0\nGenerator: tpuprep\nRoot-Is-Purelib: true\nTag: py3-none-any\n"

@@ -9,9 +9,10 @@ import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, WorkerOptions
 
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.files import gcs, storage
+from beam_pipeline.files import storage
 from beam_pipeline.runners.base import Runner, Watcher
 from beam_pipeline.runners.packaging import build_wheel, check_versions
+from tpuprep import gcs
 from tpuprep.errors import TpuprepError, UsageError
 
 FIRST_POLL_SECONDS = 0.5
@@ -20,11 +21,11 @@ FIRST_POLL_SECONDS = 0.5
 class Portable(Runner):
     """Its options pass through, and its workers get the wheel. `analyses` is whether the run makes a graph."""
 
-    def __init__(self, beam_args: list[str], watcher: Watcher, analyses: bool) -> None:
+    def __init__(self, beam_args: list[str], watcher: Watcher, analyses: bool, runs_model: bool) -> None:
         super().__init__(beam_args, watcher)
         check_versions()
-        self._wheel = build_wheel(self.enter_context(tempfile.TemporaryDirectory(prefix="tpuprep-")))
-        self._analyses, self._is_checked = analyses, False
+        self._wheel = build_wheel(self.enter_context(tempfile.TemporaryDirectory(prefix="tpuprep-")), runs_model)
+        self._analyses, self._is_checked, self.runs_model = analyses, False, runs_model
 
     def options(self, name: str) -> PipelineOptions:
         options = PipelineOptions(self.beam_args)

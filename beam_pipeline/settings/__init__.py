@@ -5,11 +5,13 @@ Nothing here imports Beam, TensorFlow or NumPy, so that `tpuprep --help` answers
 
 from beam_pipeline.settings.arrays import ArraysSettings
 from beam_pipeline.settings.asr import AsrSettings
+from beam_pipeline.settings.audio import AudioSettings
 from beam_pipeline.settings.base import Settings
 from beam_pipeline.settings.keywords import KeywordsSettings
 from beam_pipeline.settings.speech_pairs import SpeechPairsSettings
 from beam_pipeline.settings.translation import TranslationSettings
 
 JOBS: dict[str, type[Settings]] = {
-    kind.job: kind for kind in (KeywordsSettings, TranslationSettings, AsrSettings, SpeechPairsSettings, ArraysSettings)
+    kind.job: kind
+    for kind in (KeywordsSettings, TranslationSettings, AsrSettings, SpeechPairsSettings, AudioSettings, ArraysSettings)
 }

@@ -3,9 +3,8 @@
 import dataclasses
 import itertools
 
-from beam_pipeline.settings.audio import ClipSettings
-from beam_pipeline.settings.findings import OF_A_CLIP, OF_A_TEXT, OF_SPEECH
 from beam_pipeline.settings.options import COLUMN, GRAPH, READING, STORAGE, option
+from beam_pipeline.settings.sound import ClipSettings
 from beam_pipeline.settings.tables import TABLES
 from beam_pipeline.settings.text import TOKENIZERS, TextSettings
 from tpuprep.errors import UsageError
@@ -19,9 +18,8 @@ class AsrSettings(TextSettings, ClipSettings):
     formats = (
         *("common-voice", "spontaneous-speech", "ljspeech", "librispeech", "mls", "fleurs", "voxpopuli", "gigaspeech"),
         *("covost", "must-c", "huggingface", "datasets", "webdataset", "kaldi", "lhotse", "nemo", "nemo-tarred"),
-        *("deepspeech", "stm", "subtitles", *TABLES),
+        *("deepspeech", "segments", "stm", "subtitles", "sidecars", "audacity", *TABLES),
     )
-    finding_kinds = (*OF_A_CLIP, *OF_SPEECH, *OF_A_TEXT)
 
     text_column: str | None = option(None, READING, f"A table's transcripts: {COLUMN}", metavar="COLUMN")
     translation_column: str | None = option(
@@ -31,6 +29,7 @@ class AsrSettings(TextSettings, ClipSettings):
     translation_vocab: str | None = option(None, GRAPH, "As --target-vocab, for them", metavar="FILE", path=True)
     shared_vocab: bool = option(False, GRAPH, "Build one vocabulary for transcripts and translations")
     ctc: bool = option(True, GRAPH, "Reject what CTC cannot align; --no-ctc adds start and end tokens instead")
+    keep_empty: bool = option(False, STORAGE, "Keep clips whose transcript is empty, as examples of no speech")
     subsampling: int = option(1, STORAGE, "The factor by which your model shortens time, for that check", least=1)
     language: str | None = option(
         None, GRAPH, "The language that is spoken: for Whisper, MMS, or the rules of case", metavar="CODE"
@@ -51,7 +50,7 @@ class AsrSettings(TextSettings, ClipSettings):
         for first, second in itertools.combinations(("language", "language_column", "languages"), 2):
             self._refuse_together(first, second, "a row has one language")
         self._check_sharing("translation", "char")
-        if self.max_gap is not None and not (self.timestamps or self._may_inherit()):
+        if self.max_gap is not None and not (self.timestamps or self.may_inherit()):
             raise UsageError("--max-gap is for the windows of --timestamps. Give both, or leave it out.")
         if self.timestamps and not self.leading_space:
             raise UsageError("With --timestamps, the leading space is what parts two segments. Leave it on.")

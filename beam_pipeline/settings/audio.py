@@ -1,58 +1,38 @@
-"""The settings of jobs that read audio."""
+"""The settings of `tpuprep audio`."""
 
 import dataclasses
+from collections.abc import Sequence
 
-from beam_pipeline.settings.findings import FindingSettings
-from beam_pipeline.settings.options import COLUMN, DATA, GRAPH, READING, STORAGE, option
-from beam_pipeline.settings.tables import TableSettings
-from tpuprep import frontends
+from beam_pipeline.settings.options import STORAGE, option
+from beam_pipeline.settings.sound import ClipSettings
+from beam_pipeline.settings.tables import TABLES
 
-NORMALISATIONS = ("none", "utterance", "corpus")
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class AudioSettings(FindingSettings, TableSettings):
-    audio_root: str | None = option(None, DATA, "Where a manifest's relative paths start", metavar="DIR", path=True)
-    speaker_column: str | None = option(None, DATA, f"A table's speakers: {COLUMN}, or none", metavar="COLUMN")
-    channel: int | None = option(None, STORAGE, "Take this channel, from 1; by default the average of all", least=1)
-    store: str = option(
-        "features",
-        STORAGE,
-        "waveform keeps 16-bit samples, from which the loader makes the features, after any augmentation",
-        choices=("features", "waveform"),
-    )
-    report_audio: bool = option(True, STORAGE, "Put a few of the clips into report.html, to be played")
-    features: str | None = option(None, GRAPH, "The front end; stft for keywords, else logmel", choices=frontends.NAMES)
-    sample_rate: int = option(16_000, GRAPH, "Audio is resampled to this", least=1000, most=192_000)
-    max_seconds: float | None = option(
-        None,
-        GRAPH,
-        "The padded length: 1 for keywords, 30 for whisper, else the longest clip up to 40",
-        least=0.001,
-        most=3600,
-    )
-    min_seconds: float | None = option(None, DATA, "Reject a training example with a shorter clip", least=0, most=3600)
-    normalize: str = option("none", GRAPH, "Give each bin mean 0 and variance 1", choices=NORMALISATIONS)
-    frame_length: int | None = option(None, GRAPH, "Samples in a frame", least=2, most=65_536)
-    frame_step: int | None = option(None, GRAPH, "Samples from one frame to the next", least=1)
-    fft_length: int | None = option(None, GRAPH, "Points in the FFT", least=2, most=65_536)
-    mel_bands: int | None = option(None, GRAPH, "Mel filters", least=1, most=1024)
-    mfcc_count: int | None = option(None, GRAPH, "Cepstral coefficients", least=1)
-    min_hz: float | None = option(None, GRAPH, "The lower edge of the mel filters", least=0)
-    max_hz: float | None = option(None, GRAPH, "The upper edge of the mel filters", least=1)
+_LAYOUTS = (
+    "segments",
+    "common-voice",
+    "ljspeech",
+    "huggingface",
+    "librispeech",
+    "datasets",
+    "webdataset",
+    "nemo",
+    "folders",
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ClipSettings(AudioSettings):
-    audio_column: str | None = option(None, READING, f"A table's audio paths: {COLUMN}", metavar="COLUMN")
-    start_column: str | None = option(
-        None, DATA, f"Where each segment starts: {COLUMN}; none reads each file whole", metavar="COLUMN"
+class AudioSettings(ClipSettings):
+    """Clips with no label or text to spectrograms, for self-supervised training."""
+
+    job = "audio"
+    formats = (*_LAYOUTS, *TABLES)
+
+    long_clips: str = option("window", STORAGE, "What to do with a longer clip", choices=("trim", "window", "reject"))
+    buckets: int | None = option(None, STORAGE, "Store records at up to this many lengths", least=1, most=256)
+    bucket_boundaries: Sequence[int] = option(
+        (), STORAGE, "Those lengths in frames, chosen by you", metavar="A,B", least=1
     )
-    end_column: str | None = option(None, DATA, f"Where it ends: {COLUMN}, or none", metavar="COLUMN")
-    duration_column: str | None = option(None, DATA, f"How long it lasts: {COLUMN}, or none", metavar="COLUMN")
-    time_unit: str | None = option(
-        None,
-        DATA,
-        "Of those three; by default what their names say, else seconds",
-        choices=("seconds", "ms", "samples"),
-    )
+
+    def check(self) -> None:
+        super().check()
+        self._check_buckets()

@@ -39,6 +39,7 @@ class Settings:
         metavar="[SPLIT=]PATH",
         repeated=True,
         path=True,
+        of_one_run=True,
     )
     output: str = option("", RUN, "The dataset's folder, local or on gs://", metavar="DIR", path=True)
     format: str | None = option(None, DATA, "The corpus layout, where it is not detected", metavar="NAME")
@@ -50,16 +51,19 @@ class Settings:
         metavar="NAME=SHARE,...",
         least=1e-9,
         most=1,
+        fixed=True,
     )
-    seed: int = option(0, DATA, "Fixes the order, the holdout and any sampling", least=0, most=2**32 - 1)
-    num_shards: int | None = option(None, DATA, "Files for each split; by default from its size", least=1, most=99_999)
-    compression: str = option("none", STORAGE, "Compression of the shards", choices=("none", "gzip"))
+    seed: int = option(0, DATA, "Fixes the order, the holdout and any sampling", least=0, most=2**32 - 1, fixed=True)
+    num_shards: int | None = option(
+        None, DATA, "Files for each split; by default from its size", least=1, most=99_999, of_one_run=True
+    )
+    compression: str = option("none", STORAGE, "Compression of the shards", choices=("none", "gzip"), fixed=True)
     max_reject_rate: float = option(
         0.05, RUN, "Fail when a split loses more than this share; filters that you set do not count", least=0, most=1
     )
-    filter_eval: bool = option(False, DATA, "Apply length and quality filters to evaluation splits too")
+    filter_eval: bool = option(False, DATA, "Apply length and quality filters to evaluation splits too", filters=True)
     reuse_transform: str | None = option(
-        None, DATA, "Apply this earlier dataset's graph and settings", metavar="DIR", path=True
+        None, DATA, "Apply this earlier dataset's graph and settings", metavar="DIR", path=True, of_one_run=True
     )
     row_fn: UserFunction | None = option(
         None, DATA, "Your function from a row to a row, or to None to drop it; before the checks", metavar=_FUNCTION
@@ -73,6 +77,10 @@ class Settings:
     local_workers: int | None = option(None, RUN, "Workers of a local run; by default one for each core", least=1)
     overwrite: bool = option(False, RUN, "Replace the dataset in --output once the new one is ready")
     append: bool = option(False, RUN, "Add what the dataset in --output lacks, through its graph and settings")
+    update: bool = option(False, RUN, "Make the dataset in --output match the corpus: add, replace and remove examples")
+    max_remove_rate: float = option(
+        0.25, RUN, "Stop an --update that would remove more than this share of the examples", least=0, most=1
+    )
     wait: bool = option(True, RUN, "Follow the last Dataflow job to its end")
 
     def __new__(cls, **values: Any) -> Self:
@@ -106,6 +114,8 @@ class Settings:
                 hint = f"{suggest(self.format, known)} Give one of: {', '.join(known)}."
                 raise UsageError(f"{self.job} has no --format {self.format!r}.{hint}")
         self._refuse_together("append", "overwrite", "the first keeps the dataset, and the second replaces it")
+        self._refuse_together("update", "overwrite", "the first keeps the graph, and the second makes it again")
+        self._refuse_together("append", "update", "the first only adds, and the second also replaces and removes")
         for text in self.input:
             parse_input(text)
         for name in self.holdout:
@@ -124,13 +134,28 @@ class Settings:
         """Every file and folder that is read as a corpus."""
         return [parse_input(text)[1] for text in self.input]
 
-    def _may_inherit(self) -> bool:
+    def keeps_dataset(self) -> bool:
+        """Whether the run changes the dataset that is there, and does not make a new one."""
+        return self.append or self.update
+
+    def may_inherit(self) -> bool:
         """Whether settings that are missing may yet come from an earlier dataset."""
-        return bool(self.reuse_transform or self.append)
+        return bool(self.reuse_transform or self.keeps_dataset())
+
+    def _check_buckets(self) -> None:
+        """For a job that has them."""
+        self._refuse_together("buckets", "bucket_boundaries", "the first asks for the second to be chosen")
+        if list(boundaries := vars(self)["bucket_boundaries"]) != sorted(set(boundaries)):
+            raise UsageError("--bucket-boundaries must rise, as in 32,64,128.")
 
     def _refuse_together(self, first: str, second: str, why: str) -> None:
         if getattr(self, first) and getattr(self, second):
             raise UsageError(f"{flag(first)} and {flag(second)} do not go together: {why}.")
+
+
+def is_built_in(layout: str | None, formats: Sequence[str]) -> bool:
+    """An installed reader keeps its name even where tpuprep has a layout of that name, which may be the newer."""
+    return layout in formats and layout not in importlib.metadata.entry_points(group=READER_ENTRY_POINTS).names
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ def command_of(settings: Settings) -> list[str]:
         if isinstance(value, bool):
             words.append(flag(name if value else f"no_{name}"))
             continue
-        items = [f"{key}={own}" for key, own in value.items()] if isinstance(value, dict) else value
+        items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else value
         items = items if isinstance(items, list | tuple) else [function_name(value) if callable(value) else value]
         for text in map(str, items) if field.metadata["option"].repeated else [",".join(map(str, items))]:
             words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]

@@ -37,6 +37,9 @@ class Option:
     Attributes:
         repeated: The list takes one flag for each item, since its items may hold commas.
         path: The value holds a path, which is made absolute before a run.
+        fixed: An append or an update cannot change it, since old and new records would not go together.
+        filters: It drops inputs, and an append goes on dropping them unless it is told otherwise.
+        of_one_run: An append never takes it from an earlier run, even of the same input.
     """
 
     help: str
@@ -47,6 +50,9 @@ class Option:
     most: float | None = None
     repeated: bool = False
     path: bool = False
+    fixed: bool = False
+    filters: bool = False
+    of_one_run: bool = False
 
 
 def option(default: Any, scope: Scope, help: str, **details: Any) -> Any:

@@ -2,14 +2,14 @@
 
 import dataclasses
 
-from beam_pipeline.settings.audio import NORMALISATIONS, AudioSettings
 from beam_pipeline.settings.options import GRAPH, STORAGE, option
+from beam_pipeline.settings.sound import NORMALISATIONS, SoundSettings
 from beam_pipeline.settings.tables import TABLES, PairSettings
 from tpuprep import frontends
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SpeechPairsSettings(PairSettings, AudioSettings):
+class SpeechPairsSettings(PairSettings, SoundSettings):
     """Source and target audio to two spectrograms and the decoder input."""
 
     job = "speech-pairs"

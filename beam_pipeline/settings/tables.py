@@ -5,13 +5,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from beam_pipeline.settings.base import Settings
-from beam_pipeline.settings.options import (
-    COLUMN,
-    DATA,
-    GRAPH,
-    READING,
-    option,
-)
+from beam_pipeline.settings.options import COLUMN, DATA, GRAPH, READING, option
 from beam_pipeline.settings.splits import parse_input
 from tpuprep.errors import UsageError
 from tpuprep.manifest import FEATURE_NAME, TRAIN
@@ -33,6 +27,9 @@ class TableSettings(Settings):
     )
     quotes: str = option("auto", DATA, "Whether quotes enclose fields or are text", choices=("auto", "csv", "text"))
     header: str = option("auto", DATA, "Whether a table's first row names its columns", choices=("auto", "yes", "no"))
+    hub_config: str | None = option(
+        None, DATA, "Which of the configurations in a hub dataset's README.md to read", metavar="NAME"
+    )
     id_column: str | None = option(None, DATA, f"A table's ids: {COLUMN}, or none", metavar="COLUMN")
     split_column: str | None = option(None, DATA, f"A table's splits: {COLUMN}, or none", metavar="COLUMN")
     keep: Sequence[str] = option(
@@ -85,6 +82,7 @@ class PairSettings(TableSettings):
         metavar="[SPLIT=]PATH",
         repeated=True,
         path=True,
+        of_one_run=True,
     )
     source_column: str | None = option(None, READING, f"A table's source: a language, {COLUMN}", metavar="COLUMN")
     target_column: str | None = option(None, READING, f"A table's target: a language, {COLUMN}", metavar="COLUMN")

@@ -39,7 +39,11 @@ class TextSettings(OneHotSettings, FindingSettings):
         (), GRAPH, "Give each of these one id, and keep it whole wherever a text has it", metavar="A,B"
     )
     languages: Sequence[str] = option(
-        (), DATA, "The language of each --input, in order; for translation a pair, such as en-fr", metavar="A,B"
+        (),
+        DATA,
+        "The language of each --input, in order; for translation a pair, such as en-fr",
+        metavar="A,B",
+        of_one_run=True,
     )
     vocab_temperature: float = option(
         5.0, GRAPH, "Train a tokeniser on languages in proportion to sentences ** (1 / this)", least=0.01
@@ -61,6 +65,7 @@ class TextSettings(OneHotSettings, FindingSettings):
         DATA,
         "Reject a training example whose cleaned target has other characters, as in a-zäöü",
         metavar="LETTERS",
+        filters=True,
     )
     max_unknown_rate: float = option(
         0.5, RUN, "Fail when an imported or reused vocabulary lacks more than this share of the tokens", least=0, most=1
@@ -68,7 +73,7 @@ class TextSettings(OneHotSettings, FindingSettings):
     max_length: int | None = option(
         None,
         GRAPH,
-        "Tokens, with start or end: 128 for translation, the longest transcript for asr",
+        "Tokens, with start or end: 128 for translation, 512 with a prompt, the longest transcript for asr",
         least=1,
         most=1 << 20,
     )
@@ -81,9 +86,7 @@ class TextSettings(OneHotSettings, FindingSettings):
         super().check()
         self._need_model("model_revision")
         self._refuse_together("lowercase", "uppercase", "text has one case or the other")
-        self._refuse_together("buckets", "bucket_boundaries", "the first asks for the second to be chosen")
-        if list(self.bucket_boundaries) != sorted(set(self.bucket_boundaries)):
-            raise UsageError("--bucket-boundaries must rise, as in 32,64,128.")
+        self._check_buckets()
         if self.input and len(self.languages) not in (0, 1, len(self.input)):
             raise UsageError(
                 f"--languages names {len(self.languages)}, and there are {len(self.input)} inputs. "
@@ -124,7 +127,8 @@ class TextSettings(OneHotSettings, FindingSettings):
             self._need_model(*names)
 
     def _need_model(self, *names: str) -> None:
-        for name in () if self.model or self._may_inherit() else names:
-            if (value := getattr(self, name)) != default_of(self.__dataclass_fields__[name]):
-                typed = flag(f"no_{name}" if value is False else name)
-                raise UsageError(f"{typed} is for a pretrained model. Name one with --model, or leave it out.")
+        if not (self.model or self.may_inherit()):
+            for name in names:
+                if (value := getattr(self, name)) != default_of(self.__dataclass_fields__[name]):
+                    typed = flag(f"no_{name}" if value is False else name)
+                    raise UsageError(f"{typed} is for a pretrained model. Name one with --model, or leave it out.")

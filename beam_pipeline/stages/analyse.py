@@ -14,10 +14,11 @@ from tfx_bsl.tfxio import tf_example_record
 from beam_pipeline.dataset import graph_files
 from beam_pipeline.dataset.build import Build
 from beam_pipeline.files import storage
+from beam_pipeline.jobs.fitted import Features
 from beam_pipeline.rows import spill
 from beam_pipeline.rows.spill import SpilledRows
 from beam_pipeline.stages.analyzers import TransformAnalyzers
-from beam_pipeline.stages.base import Step
+from beam_pipeline.stages.base import Task
 from tpuprep.manifest import GRAPH
 
 
@@ -45,32 +46,38 @@ class AnalyseGraph(beam.PTransform):
         return graph | "SaveGraph" >> beam.ParDo(_SaveGraph(), AsSingleton(metadata.deferred_metadata), sent)
 
 
-class _LoadBatches(Step):
+class _LoadBatches(Task):
     def __init__(self, schema: pa.Schema) -> None:
         self._schema = schema
 
     def run(self, spilled: SpilledRows, build: Build) -> Iterator[pa.RecordBatch]:
-        for columns in build.fitted.analysis_batches(spill.load([spilled])) if build.fitted.analysed else ():
-            count = len(next(iter(columns.values())))
-            arrays = [columns[own.name] if own.name in columns else pa.nulls(count, own.type) for own in self._schema]
-            yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
-            build.workspace.report("analysed", count)
+        if build.fitted.analysed:
+            for columns in build.fitted.analysis_batches(spill.load([spilled])):
+                count = len(next(iter(columns.values())))
+                arrays = [
+                    columns[field.name] if field.name in columns else pa.nulls(count, field.type)
+                    for field in self._schema
+                ]
+                yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+                build.workspace.report("analysed", count)
 
 
-class _SaveGraph(Step):
+class _SaveGraph(Task):
     def run(self, folder: str, metadata: Any, build: Build) -> Iterator[Mapping[str, Any]]:
         specs = schema_utils.schema_as_feature_spec(metadata.schema).feature_spec
-        outputs = {name: {"dtype": spec.dtype.name, "shape": list(spec.shape)} for name, spec in specs.items()}
+        outputs: Features = {
+            name: {"dtype": spec.dtype.name, "shape": list(spec.shape)} for name, spec in specs.items()
+        }
         yield graph_files.save(build, folder, outputs)
 
 
-class _CopyGraph(Step):
+class _CopyGraph(Task):
     def run(self, _: bytes, build: Build) -> Iterator[Mapping[str, Any]]:
         earlier = build.job.earlier
         assert earlier is not None
         yield graph_files.save(build, f"{earlier.directory}/{GRAPH}", earlier.manifest["graph"]["outputs"])
 
 
-class _ReadGraph(Step):
+class _ReadGraph(Task):
     def run(self, _: bytes, build: Build) -> Iterator[Mapping[str, Any]]:
         yield json.loads(storage.read(build.graph_record))

@@ -13,7 +13,7 @@ import tensorflow_transform.beam as tft_beam
 
 from beam_pipeline.files import storage
 from beam_pipeline.jobs.vocabularies import counted
-from beam_pipeline.stages.base import Step
+from beam_pipeline.stages.base import Task
 from tpuprep.vocabulary import format_tokens
 from transforms.recipe import Lookup, VocabularyRule
 
@@ -55,7 +55,7 @@ class _CountTokens(tft_beam.experimental.PTransformAnalyzer):
         )
 
 
-class _Divide(Step):
+class _Divide(Task):
     def run(self, batch: tuple[np.ndarray, ...]) -> Iterator[tuple[int, pa.Table]]:
         joined, counts, parts = batch
         tokens = pc.split_pattern(pa.array(joined, pa.binary()), b"\n").flatten()[: len(counts)]
@@ -98,7 +98,7 @@ class _MergeCounts(beam.CombineFn):
         return counted.best(counted.merged(tables), self._rule)
 
 
-class _WriteVocabulary(Step):
+class _WriteVocabulary(Task):
     def __init__(self, rule: VocabularyRule, folder: str) -> None:
         self._rule, self._folder = rule, folder
 

@@ -1,6 +1,8 @@
 """What the stages are built from, and how a user's error finds its way back from a worker."""
 
+import functools
 import json
+import operator
 import pickle
 import re
 import uuid
@@ -10,16 +12,16 @@ from typing import Any
 import apache_beam as beam
 
 import tpuprep
+from beam_pipeline.dataset import progress
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.files import storage
-from beam_pipeline.rows.counts import Counts
 from tpuprep.errors import TpuprepError
 
 COUNTS = "counts"  # The tag of a step's second output.
 _MARKED = re.compile(r'tpuprep stopped: (\[(?:"(?:[^"\\]|\\.)*"(?:, )?)+\])')
 
 
-class Step(beam.DoFn):
+class Task(beam.DoFn):
     """A `DoFn` whose work is in `run`, where Beam does not take its annotations for type hints.
 
     A mistake of the user's leaves it as a `TpuprepError`.
@@ -35,21 +37,24 @@ class Step(beam.DoFn):
         try:
             yield from self.run(element, *side_inputs)
         except TpuprepError as error:
-            raise _marked(error) from None
+            raise marked(error) from None
         except OSError as error:
             if error.errno is None:
                 raise
-            raise _marked(TpuprepError(storage.explained(error))) from error
+            raise marked(TpuprepError(storage.explained(error))) from error
+
+    def finish_bundle(self) -> None:
+        progress.flush()
 
 
-class WorkspaceStep(Step):
+class WorkspaceTask(Task):
     """A step that has files of its own."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
 
 
-def _marked(error: TpuprepError) -> TpuprepError:
+def marked(error: TpuprepError) -> TpuprepError:
     """Other runners pass an exception on only as the text of its traceback, which a note becomes part of."""
     error.add_note(f"tpuprep stopped: {json.dumps([str(line) for line in error.args])}")
     return error
@@ -78,7 +83,7 @@ class Broadcast(beam.PTransform):
         return start | beam.Impulse() | beam.ParDo(_Load(path))
 
 
-class _Load(Step):
+class _Load(Task):
     def __init__(self, path: str) -> None:
         self._path = path
 
@@ -86,7 +91,7 @@ class _Load(Step):
         yield pickle.loads(storage.read(self._path))
 
 
-class _Emit(Step):
+class _Emit(Task):
     def __init__(self, value: Any) -> None:
         self._value, self._version = value, tpuprep.__version__
 
@@ -106,20 +111,34 @@ class Spread(beam.PTransform):
         return keyed | beam.GroupByKey() | beam.Values() | beam.FlatMap()
 
 
-class SumCounts(beam.CombineFn):
-    """Adds up counts of one kind."""
+class Numbered(beam.PTransform):
+    """Takes a list as one element, and shares out its items, each with its number."""
 
-    def __init__(self, kind: type[Counts]) -> None:
-        self._kind = kind
+    def expand(self, lists: beam.PCollection) -> beam.PCollection:
+        return lists | beam.ParDo(_Number()) | Spread()
+
+
+class _Number(Task):
+    def run(self, items: list[Any]) -> Iterator[tuple[int, tuple[int, Any]]]:
+        yield from enumerate(enumerate(items))
+
+
+class Sum(beam.CombineFn):
+    """Adds up counts, numbers or lists. The sum of none is what `empty` gives."""
+
+    def __init__(self, empty: Callable[[], Any] = lambda: None) -> None:
+        self._empty = empty
 
     def create_accumulator(self) -> Any:
-        return self._kind()
+        return self._empty()
 
-    def add_input(self, total: Any, counts: Any) -> Any:
-        return total.merge(counts)
+    def add_input(self, total: Any, value: Any) -> Any:
+        if total is None or value is None:
+            return value if total is None else total
+        return operator.iadd(total, value)
 
     def merge_accumulators(self, totals: Any) -> Any:
-        return self._kind.total(totals)
+        return functools.reduce(self.add_input, totals, self._empty())
 
     def extract_output(self, total: Any) -> Any:
         return total

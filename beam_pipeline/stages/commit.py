@@ -10,12 +10,12 @@ from beam_pipeline.dataset import commit, staging
 from beam_pipeline.dataset.build import Build
 from beam_pipeline.dataset.findings import Listed
 from beam_pipeline.dataset.moves import CommitPlan, move_files
-from beam_pipeline.dataset.shards import Receipt, Written
 from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.dataset.written import Catalogued, CountsKey, Written
 from beam_pipeline.files import storage
 from beam_pipeline.files.ahead import batched
 from beam_pipeline.rows.counts import ShardCounts
-from beam_pipeline.stages.base import Spread, Step, WorkspaceStep
+from beam_pipeline.stages.base import Spread, Task, WorkspaceTask
 
 FILES_AT_ONCE = 500
 
@@ -26,10 +26,10 @@ class Commit(beam.PTransform):
     """Takes the description of the graph, and gives the dataset's folder. The others are side inputs."""
 
     def __init__(
-        self, receipts: AsIter, counts: AsDict, listed: AsSingleton, build: AsSingleton, workspace: Workspace
+        self, shards: AsIter, counts: AsDict, listed: AsSingleton, build: AsSingleton, workspace: Workspace
     ) -> None:
         super().__init__()
-        self._written, self._build, self._workspace = (receipts, counts, listed), build, workspace
+        self._written, self._build, self._workspace = (shards, counts, listed), build, workspace
 
     def expand(self, graph: beam.PCollection) -> beam.PCollection:
         workspace = self._workspace
@@ -51,22 +51,21 @@ class _Shared(beam.PTransform):
         return changed | beam.combiners.Count.Globally()
 
 
-class _Plan(Step):
+class _Plan(Task):
     def run(
         self,
         graph: Mapping[str, Any],
-        receipts: Iterable[Receipt],
-        counts: Mapping[tuple[str, str], ShardCounts],
+        shards: Iterable[Catalogued],
+        counts: Mapping[CountsKey, ShardCounts],
         listed: Listed,
         build: Build,
     ) -> Iterator[int]:
-        # The findings are listed by now, so the paths of their rows need not be held.
-        held = sorted((own._replace(noted=None) for own in receipts), key=lambda own: own.place)
-        commit.plan_commit(graph, Written(held, counts, listed), build)
+        in_order = sorted(shards, key=lambda shard: shard.receipt.place)
+        commit.plan_commit(graph, Written(in_order, counts, listed), build)
         yield 0
 
 
-class _Listing(WorkspaceStep):
+class _Listing(WorkspaceTask):
     def changes(self, output: str) -> Iterable[tuple[str, str | None]]:
         raise NotImplementedError
 
@@ -90,13 +89,13 @@ class _Publish(_Listing):
         return ((path.removeprefix(f"{output}/"), None) for path in staging.all_files(output))
 
 
-class _Change(WorkspaceStep):
+class _Change(WorkspaceTask):
     def run(self, changes: Changes) -> Iterator[int]:
         move_files(self.workspace.output, changes)
         yield len(changes)
 
 
-class _End(Step):
+class _End(Task):
     def run(self, _: int, build: Build) -> Iterator[str]:
         commit.end_commit(build)
         yield build.workspace.output

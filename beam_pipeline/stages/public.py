@@ -23,12 +23,13 @@ from beam_pipeline.dataset.survey import Survey
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.files import archives, storage
 from beam_pipeline.jobs import inputs
-from beam_pipeline.jobs.plan import Plan, Request
+from beam_pipeline.jobs.plan import Plan, plan
+from beam_pipeline.jobs.resolved import resolve
 from beam_pipeline.readers.rows import ReadRows, RowReading
 from beam_pipeline.rows.table import OTHER_COLUMN, Row
 from beam_pipeline.settings import Settings
 from beam_pipeline.settings.splits import check_split_name
-from beam_pipeline.stages.base import Step, WorkspaceStep
+from beam_pipeline.stages.base import Task, WorkspaceTask
 from beam_pipeline.stages.index import IndexRows
 from beam_pipeline.stages.read import ReadInputs
 from beam_pipeline.stages.write import WriteBuild
@@ -46,13 +47,13 @@ class _Stage(beam.PTransform):
         self._settings = settings
 
     def _open(self) -> tuple[Plan, Workspace]:
-        request = Request(self._settings)
-        if not request.settings.output:
+        resolved = resolve(self._settings)
+        if not resolved.settings.output:
             raise UsageError("The settings have no output. Give the dataset's folder.")
-        for path in filter(archives.archive_in, inputs.archive_paths(request.settings)):
+        for path in filter(archives.archive_in, inputs.archive_paths(resolved.settings)):
             raise UsageError(f"{path} is an archive. Unpack it first, or use beam_pipeline.run.")
-        workspace = Workspace(request.settings.output, "own")
-        return request.plan(scratch=workspace.scratch, copied=workspace.copied), workspace
+        workspace = Workspace(resolved.settings.output, "own")
+        return plan(resolved, scratch=workspace.scratch, copied=workspace.copied), workspace
 
 
 class ReadCorpus(_Stage):
@@ -67,12 +68,14 @@ class ReadCorpus(_Stage):
         return start | ReadInputs(job.reading, readers, workspace) | "ToDicts" >> beam.ParDo(_ToDicts())
 
 
-class _ToDicts(Step):
+class _ToDicts(Task):
     def run(self, read: ReadRows) -> Iterator[Row]:
-        own = [name for name in read.rows.schema.names if name not in _OF_THE_FILE]
+        columns = [name for name in read.rows.schema.names if name not in _OF_THE_FILE]
         # A kept column goes by its own name, unless that is one of ours.
-        names = [name if name.removeprefix(OTHER_COLUMN) in own else name.removeprefix(OTHER_COLUMN) for name in own]
-        for row in read.rows.select(own).rename_columns(names).to_pylist():
+        names = [
+            name if name.removeprefix(OTHER_COLUMN) in columns else name.removeprefix(OTHER_COLUMN) for name in columns
+        ]
+        for row in read.rows.select(columns).rename_columns(names).to_pylist():
             yield {name: value for name, value in row.items() if value is not None}
 
 
@@ -85,9 +88,9 @@ class IndexExamples(_Stage):
 
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
         (job, _), workspace = self._open()
-        if not (is_interrupted(workspace.output) or self._settings.append):
+        if not (is_interrupted(workspace.output) or self._settings.keeps_dataset()):
             _refuse_to_replace(workspace.output, self._settings.overwrite)
-        prepare = _Prepare(self._settings.overwrite, self._settings.append, workspace)
+        prepare = _Prepare(self._settings.overwrite, self._settings.keeps_dataset(), workspace)
         prepared = AsSingleton(examples.pipeline | beam.Impulse() | "Prepare" >> beam.ParDo(prepare))
         return (
             examples
@@ -103,31 +106,31 @@ def _weight(example: Row) -> int:
 
 
 def _shown(example: Row) -> Row:
-    return {name: f"{len(own):,} bytes" if isinstance(own, bytes) else own for name, own in example.items()}
+    return {name: f"{len(value):,} bytes" if isinstance(value, bytes) else value for name, value in example.items()}
 
 
 def _refuse_to_replace(output: str, overwrite: bool) -> None:
     if existing_dataset(output) and not overwrite:
-        raise TpuprepError(f"{output} already holds a dataset. Set overwrite or append, or use another output.")
+        raise TpuprepError(f"{output} already holds a dataset. Set overwrite, append or update, or use another output.")
 
 
-class _Prepare(WorkspaceStep):
+class _Prepare(WorkspaceTask):
     """Finishes a commit that was interrupted, and clears what an earlier index has left."""
 
-    def __init__(self, overwrite: bool, append: bool, workspace: Workspace) -> None:
+    def __init__(self, overwrite: bool, keeps_dataset: bool, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._overwrite, self._append = overwrite, append
+        self._overwrite, self._keeps_dataset = overwrite, keeps_dataset
 
     def run(self, _: bytes) -> Iterator[bool]:
         output = self.workspace.output
-        if finish_commit(output) and self._append:
+        if finish_commit(output) and self._keeps_dataset:
             raise TpuprepError(f"An interrupted commit in {output} is now finished. Build and run the pipeline again.")
-        _refuse_to_replace(output, self._overwrite or self._append)
+        _refuse_to_replace(output, self._overwrite or self._keeps_dataset)
         storage.remove_tree(self.workspace.scratch)
         yield True
 
 
-class _ToTables(Step):
+class _ToTables(Task):
     def __init__(self, reading: RowReading, file_columns: Sequence[str]) -> None:
         self._reading, self._file_columns = reading, file_columns
 

@@ -12,7 +12,7 @@ from beam_pipeline.files.ahead import one_ahead
 from beam_pipeline.readers.base import Reader, Section
 from beam_pipeline.readers.rows import ReadRows, RowReading, in_groups
 from beam_pipeline.rows.table import with_columns
-from beam_pipeline.stages.base import Spread, Step
+from beam_pipeline.stages.base import Spread, Task
 
 
 class ReadInputs(beam.PTransform):
@@ -32,7 +32,7 @@ class ReadInputs(beam.PTransform):
         )
 
 
-class _ListSections(Step):
+class _ListSections(Task):
     def __init__(self, readers: Sequence[Reader]) -> None:
         self._readers = readers
 
@@ -41,7 +41,7 @@ class _ListSections(Step):
             yield f"{number}/{place}", (number, sections)
 
 
-class _ReadSections(Step):
+class _ReadSections(Task):
     def __init__(self, reading: RowReading, readers: Sequence[Reader], workspace: Workspace) -> None:
         self._reading, self._readers, self._workspace = reading, readers, workspace
 

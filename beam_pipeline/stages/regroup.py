@@ -15,11 +15,10 @@ import pyarrow as pa
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.jobs.job import Job
 from beam_pipeline.rows import spill
-from beam_pipeline.rows.counts import ReadCounts
 from beam_pipeline.rows.hashing import mixed
 from beam_pipeline.rows.spill import SpilledRows
 from beam_pipeline.rows.table import Rows
-from beam_pipeline.stages.base import WorkspaceStep
+from beam_pipeline.stages.base import WorkspaceTask
 
 FAN_OUT = 128
 RELAYS = 2  # Enough for two million groups. With more, the first cut makes more pieces.
@@ -81,13 +80,10 @@ def cut(
     return _pieces(rows.append_column(_GROUP, pa.array(numbers)), Route(kind, 0, width, lanes, lane), workspace)
 
 
-def in_groups(
-    rows: Rows, keys: np.ndarray, job: Job, read: ReadCounts, workspace: Workspace, kind: str = ""
-) -> Iterator[Keyed]:
-    """`cut`, so that the rows with the same hash in `keys` meet, in groups of the job's size."""
-    total = read.rows.total()
+def in_groups(rows: Rows, keys: np.ndarray, job: Job, total: int, workspace: Workspace) -> Iterator[Keyed]:
+    """`cut`, so that the rows with the same hash in `keys` meet, in groups of the job's size. There are `total`."""
     groups = max(math.ceil(total / job.rows_in_a_group), min(_LEAST_GROUPS, total // 32 + 1))
-    return cut(rows, keys % np.uint64(groups), groups, total // job.comparison.rows_in_memory + 1, workspace, kind)
+    return cut(rows, keys % np.uint64(groups), groups, total // job.rows_in_memory + 1, workspace)
 
 
 def _pieces(rows: Rows, route: Route, workspace: Workspace) -> Iterator[Keyed]:
@@ -99,7 +95,7 @@ def _pieces(rows: Rows, route: Route, workspace: Workspace) -> Iterator[Keyed]:
         yield route._replace(first=number * route.width).key, piece
 
 
-class _Relay(WorkspaceStep):
+class _Relay(WorkspaceTask):
     def run(self, group: tuple[str, Iterable[SpilledRows]]) -> Iterator[Any]:
         key, pieces = group
         route = Route.of(key)

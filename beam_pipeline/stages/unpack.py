@@ -8,7 +8,7 @@ import apache_beam as beam
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.files import archives, storage
 from beam_pipeline.readers.splits import subset_in
-from beam_pipeline.stages.base import Step
+from beam_pipeline.stages.base import Task
 from tpuprep.errors import TpuprepError
 
 # An archive, and the folder that it goes into.
@@ -38,7 +38,7 @@ class UnpackArchives(beam.PTransform):
         return start | beam.Create(self._packed) | beam.ParDo(_Unpack(self._workspace))
 
 
-class _Unpack(Step):
+class _Unpack(Task):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 

@@ -1,4 +1,4 @@
-"""The loader, installed by its documented command where trainers run. `make test-loader` runs this.
+"""The loader, installed by its documented command where trainers run. `make test-installs` runs this.
 
 The Pythons come from pyenv or the PATH. The expected values are those that each release recorded.
 """
@@ -46,7 +46,9 @@ def test_it_installs_beside_what_is_there_and_gives_the_recorded_batches(version
     run(*pip, "install", "--no-compile", f"./loader{extra}", cwd=source)
     shutil.rmtree(source)
     after = run(*pip, "freeze")
-    assert before <= set(after.split()) and "beam" not in after and ("tensorflow" in after) == bool(present)
+    assert before <= set(after.split())
+    assert "beam" not in after
+    assert ("tensorflow" in after) == bool(present)
     waveforms = made("keywords", "--store", "waveform").path
     assert run(python, CHECK, REPOSITORY / "tests/formats", waveforms, ways, cwd=tmp_path).split()[-1] == "agreed"
     shutil.rmtree(tmp_path / "env")

@@ -1,21 +1,22 @@
 """Audio files to mono float32 samples, the same way in the pipeline and at serving time.
 
 A file is recognised by its content, and decoded by libsndfile or FFmpeg (PyAV); soxr converts the rate.
-A segment is the same slice of what the whole file gives, whatever the format and the rate.
+A segment is the same slice of what the whole file gives, whatever the format and the rate. A video's sound has
+the times of its picture, with silence where it starts late or has a gap.
 """
 
 import contextlib
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from tpuprep.audio.channels import mono
-from tpuprep.audio.containers import container
-from tpuprep.audio.decoder import BadAudio, Decoder, SeekPointCache
-from tpuprep.audio.wav import open_wav
+from tpuprep.audio.containers import HEAD_BYTES, container
+from tpuprep.audio.decoder import BadAudio, Decoder, SeekPointCache, Track, chosen_track
+from tpuprep.audio.wav import open_wav, with_padded_chunks
 from tpuprep.errors import size_text
 
 __all__ = ["BadAudio", "Clip", "Span", "container", "decode", "decode_bytes", "header", "measure"]
@@ -25,6 +26,7 @@ MOST_SECONDS = 3600
 OVERSHOOT_SECONDS = 0.5  # How far past its recording a segment may claim to end; Kaldi allows the same.
 ROUNDING_SECONDS = 0.02  # A stated duration this near the file's own means the whole file.
 _RATES = range(100, 768_001)
+_ALL_FRAMES = 1 << 48
 _LOUDEST = 1e9  # Past this a power spectrum overflows float32.
 _FILTER_SECONDS = 0.2  # The resampler's filter looks to both sides, so this much more is read around a clip.
 
@@ -36,12 +38,14 @@ class Span(NamedTuple):
         start, duration: In seconds. No duration means to the end.
         channel: Counted from 1. None means the average of all.
         may_cancel: Whether that average may be silence, as in one window of a recording that has passed as a whole.
+        track: Counted from 1. None means the file's only audio track, or its default one.
     """
 
     start: float = 0.0
     duration: float | None = None
     channel: int | None = None
     may_cancel: bool = False
+    track: int | None = None
 
 
 class Clip(NamedTuple):
@@ -51,12 +55,21 @@ class Clip(NamedTuple):
     cut: bool
 
 
-class Source(NamedTuple):
+class Original(NamedTuple):
     """Where a clip came from: the file's format and rate, and the samples that were read at that rate."""
 
     format: str
     rate: int
     samples: np.ndarray
+
+
+class Description(NamedTuple):
+    """`seconds` is None where the header does not even suggest a length."""
+
+    rate: int
+    seconds: float | None
+    channels: int
+    tracks: Sequence[Track]
 
 
 class _Range(NamedTuple):
@@ -80,14 +93,14 @@ def decode(
 ) -> Clip:
     """Up to `most` samples at `rate`. Raises `BadAudio`.
 
-    Without `seek_points`, a segment of an MP3, M4A or WebM is reached by decoding all that comes before it.
+    Without `seek_points`, a segment of an MP3, M4A or WebM is reached by going through all that comes before it.
     """
     return decode_with_source(file, size, rate, most, span, seek_points)[0]
 
 
 def decode_with_source(
     file: BinaryIO, size: int, rate: int, most: int | None, span: Span, seek_points: SeekPointCache | None
-) -> tuple[Clip, Source]:
+) -> tuple[Clip, Original]:
     with _opened(file, size, span, seek_points, decodes=True) as decoder:
         wanted = _range(decoder, rate, span, most)
         blocks = list(_checked_blocks(decoder, wanted, span))
@@ -96,7 +109,7 @@ def decode_with_source(
         if most is None and length == math.inf:
             raise _too_long()
         kept = int(length if most is None else min(length, most))
-        source = Source(decoder.format, decoder.rate, samples)
+        source = Original(decoder.format, decoder.rate, samples)
         if decoder.rate != rate:
             import soxr
 
@@ -105,8 +118,10 @@ def decode_with_source(
     return Clip(samples[:kept], length > kept), source
 
 
-def decode_bytes(content: bytes, rate: int, most: int | None = None, channel: int | None = None) -> Clip:
-    return decode(io.BytesIO(content), len(content), rate, most, Span(channel=channel))
+def decode_bytes(
+    content: bytes, rate: int, most: int | None = None, channel: int | None = None, track: int | None = None
+) -> Clip:
+    return decode(io.BytesIO(content), len(content), rate, most, Span(channel=channel, track=track))
 
 
 def measure(
@@ -130,10 +145,27 @@ def measure(
         return int(length)
 
 
+def length_of(file: BinaryIO, size: int, span: Span, seek_points: SeekPointCache | None) -> float:
+    """The seconds of a whole recording of any length, in the track that `span` takes."""
+    with _opened(file, size, span, seek_points, decodes=False) as decoder:
+        if (frames := decoder.frames or decoder.count(0, _ALL_FRAMES)) is None:
+            frames = sum(map(len, decoder.blocks(0, _ALL_FRAMES)))
+        if not frames:
+            raise BadAudio("empty", "the file holds no samples")
+        return frames / decoder.rate
+
+
 def header(file: BinaryIO, size: int) -> tuple[int, float | None]:
     """A recording's own rate, and its length in seconds as its header states or suggests it."""
-    with _opened(file, size, Span(duration=0), None, decodes=False) as decoder:
-        return decoder.rate, decoder.likely_seconds if decoder.frames is None else decoder.frames / decoder.rate
+    found = describe(file, size)
+    return found.rate, found.seconds
+
+
+def describe(file: BinaryIO, size: int) -> Description:
+    """What the header says of a recording's first track, and which tracks there are."""
+    with _opened(file, size, Span(duration=0, track=1), None, decodes=False) as decoder:
+        seconds = decoder.likely_seconds if decoder.frames is None else decoder.frames / decoder.rate
+        return Description(decoder.rate, seconds, decoder.channels, decoder.tracks)
 
 
 @contextlib.contextmanager
@@ -144,16 +176,20 @@ def _opened(
         raise BadAudio("empty", "the file has no bytes")
     if size > MOST_BYTES and span.duration is None:
         raise BadAudio("too_large", f"the file is {size_text(size)}; the limit is {size_text(MOST_BYTES)}. Split it")
-    head = file.read(512)
+    head = file.read(HEAD_BYTES)
     kind = container(head)
     if kind is None:
         raise BadAudio("not_audio", f"the file starts with {head[:12]!r}, which is no audio format that tpuprep knows")
     decoder = open_wav(file, head, size) if kind == "wav" else None
+    if kind == "wav" and not decoder and (padded := with_padded_chunks(file, size)):
+        file, size, head = io.BytesIO(padded), len(padded), padded[:HEAD_BYTES]
+        decoder = open_wav(file, head, size)
     decoder = decoder or _library_decoder(file, kind, head, size, span, seek_points, decodes)
     decoder.format = decoder.format or kind
     try:
         if decoder.rate not in _RATES:
             raise BadAudio("corrupt", f"the header gives a sample rate of {decoder.rate:,} Hz")
+        chosen_track(decoder.tracks, span.track)
         yield decoder
     finally:
         decoder.close()
@@ -169,13 +205,14 @@ def _library_decoder(
     if decoder and not (decoder.is_plain_opus and decodes and not span.start):
         return decoder
     from tpuprep.audio.ffmpeg import FfmpegDecoder, OpusDecoder
-    from tpuprep.audio.mp3 import open_mp3
+    from tpuprep.audio.mp3 import READ_BYTES, open_mp3
 
     if decoder:
         decoder.close()
         return OpusDecoder(file, decoder.frames)
-    clip = open_mp3(file, head, size) if kind == "mp3" and not span.start else None
-    return clip or FfmpegDecoder(file, kind, seek_points)
+    wants_only_header = span.duration == 0 and size > READ_BYTES
+    decoder_of_chains = open_mp3(file, size, seek_points) if kind == "mp3" and not wants_only_header else None
+    return decoder_of_chains or FfmpegDecoder(file, kind, seek_points, span.track)
 
 
 def _range(decoder: Decoder, rate: int, span: Span, most: int | None) -> _Range:

@@ -2,7 +2,7 @@
 
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -17,10 +17,13 @@ def joined(clips: Sequence[np.ndarray]) -> tf.RaggedTensor:
     return _tensor(np.concatenate([np.zeros(0, np.float32), *clips], out=_room(splits[-1])), splits)
 
 
-def read_plain_wavs(paths: Sequence[str], rate: int, most: int) -> tuple[np.ndarray, tf.RaggedTensor]:
+def read_plain_wavs(
+    paths: Sequence[str], rate: int, most: int, see: Callable[[memoryview], object] = len
+) -> tuple[np.ndarray, tf.RaggedTensor]:
     """Which files are whole 16-bit mono WAVs at this rate, of just `most` samples or fewer, and their samples.
 
     That takes one read and no decoder. The samples are those that `decode` gives, and any other file is left to it.
+    `see` is shown the bytes of each such file.
     """
     layout = b"WAVEfmt " + struct.pack("<IHHIIHH", 16, 1, 1, rate, 2 * rate, 2, 16) + b"data"
     content = bytearray(HEADER_BYTES + 2 * most + 1)  # The last byte shows a file that is longer.
@@ -34,6 +37,7 @@ def read_plain_wavs(paths: Sequence[str], rate: int, most: int) -> tuple[np.ndar
             splits.append(splits[-1] + size // 2)
             np.multiply(integers[: size // 2], _SCALE, out=samples[splits[-2] : splits[-1]])
             plain[number] = True
+            see(memoryview(content)[: HEADER_BYTES + size])
     return plain, _tensor(samples, splits)
 
 

@@ -1,6 +1,7 @@
 """What the decoders have in common."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,28 @@ class BadAudio(Exception):
         self.reason = reason
 
 
+class Track(NamedTuple):
+    """One of a file's audio tracks."""
+
+    language: str = ""
+    is_default: bool = False
+
+
+def chosen_track(tracks: Sequence[Track], wanted: int | None) -> int:
+    """The wanted one's number, from 1, or else that of the only track or the only default one."""
+    if wanted and wanted > len(tracks):
+        raise BadAudio("no_track", f"track {wanted} is asked for, and the file has only {len(tracks)}")
+    defaults = [number for number, track in enumerate(tracks, 1) if track.is_default or len(tracks) == 1]
+    if not wanted and len(defaults) != 1:
+        raise several_tracks(tracks, "not one default")
+    return wanted or defaults[0]
+
+
+def several_tracks(tracks: Sequence[Track], lack: str) -> BadAudio:
+    listed = ", ".join(f"{number} ({track.language or 'no language'})" for number, track in enumerate(tracks, 1))
+    return BadAudio("several_tracks", f"the file has the audio tracks {listed}, and {lack}. Choose with --track")
+
+
 class Decoder:
     """An open recording. A frame is one sample of each channel.
 
@@ -33,6 +56,8 @@ class Decoder:
 
     format: str = ""
     rate: int
+    channels: int
+    tracks: Sequence[Track] = (Track(),)
     frames: int | None = None
     likely_seconds: float | None = None
     lossy: bool = False

@@ -24,7 +24,7 @@ _OPUS_RUN_UP_SECONDS = 1  # Opus needs some audio before a seek's target in orde
 class SndfileDecoder(Decoder):
     def __init__(self, sound: soundfile.SoundFile) -> None:
         self._sound = sound
-        self.rate, self.frames = sound.samplerate, sound.frames
+        self.rate, self.frames, self.channels = sound.samplerate, sound.frames, sound.channels
         self.format = sound.subtype.lower() if sound.format == "OGG" else ""
         self.is_plain_opus = (self.format, self.rate) == ("opus", 48_000) and sound.channels <= 2
         self.lossy = sound.format == "OGG"

@@ -5,6 +5,7 @@ nothing for a header whose size was never filled in. It also lets a trainer read
 """
 
 import dataclasses
+import re
 import wave
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -15,6 +16,7 @@ from tpuprep.audio.decoder import Decoder, block_sizes, truncated
 
 UNKNOWN_SIZES = 0x7FFF0000  # Programs that write to a pipe leave a size from here up.
 _TAGS = (b"LIST", b"id3 ", b"ID3 ")
+_CHUNK_NAME = re.compile(rb"\w[ -~]{3}")
 
 
 @dataclasses.dataclass
@@ -74,3 +76,26 @@ def open_wav(file: BinaryIO, head: bytes, size: int) -> Decoder | None:
     if promised > present:
         raise truncated(promised, present)
     return WavDecoder(file, channels, width, offset, rate, promised // frame_bytes)
+
+
+def with_padded_chunks(file: BinaryIO, size: int) -> bytes | None:
+    """The whole file, mended, if a chunk of odd size before its samples lacks the byte that must follow it."""
+    place, unpadded = 12, []
+    while place + 8 <= size:
+        file.seek(place)
+        name, length = file.read(4), int.from_bytes(file.read(4), "little")
+        if name == b"data" or not _CHUNK_NAME.fullmatch(name):
+            break
+        place = file.seek(place + 8 + length)
+        if length % 2 and _CHUNK_NAME.match(file.read(4)):
+            unpadded.append(place)
+        else:
+            place += length % 2
+    if not unpadded:
+        return None
+    file.seek(0)
+    content = bytearray(file.read())
+    for place in reversed(unpadded):
+        content.insert(place, 0)
+    content[4:8] = min(len(content) - 8, 0xFFFFFFFF).to_bytes(4, "little")
+    return bytes(content)

@@ -11,6 +11,7 @@ from tpuprep.export.models import TensorFlowModel, output_specs, save
 from tpuprep.features.conventions import conventions
 from tpuprep.features.keras_io import Names, listed, select
 from tpuprep.features.ops import Features
+from tpuprep.frontends import frontend_of
 from tpuprep.manifest import Manifest
 
 _FEATURES = ("spectrogram", "spectrogram_length")
@@ -63,8 +64,10 @@ def _check(manifest: Manifest, path: str, wanted: list[str]) -> None:
     otherwise = "Export a SavedModel, to a path that does not end in .tflite."
     if conventions(manifest).served != "waveform":
         raise UsageError(
-            f"A TFLite file is for the audio of keywords and asr, and this is {manifest['job']}. {otherwise}"
+            f"A TFLite file is for the audio of keywords, asr and audio, and this is {manifest['job']}. {otherwise}"
         )
+    if frontend_of(manifest, "waveform")[0].mirrors_end:
+        raise UsageError(f"A vocoder's front end mirrors a clip at its end, which TFLite has no shape for. {otherwise}")
     if others := [name for name in wanted if name not in _FEATURES]:
         raise UsageError(f"A TFLite file gives a model only {' and '.join(_FEATURES)}, and no {others[0]}. {otherwise}")
     if manifest["graph"].get("user", {}).get("changed_audio"):

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpuprep.frontends import frontend
+from tpuprep.frontends import frontend_of
 from tpuprep.frontends.base import Frontend
-from tpuprep.graph import ragged_clips, spectrograms_of
+from tpuprep.graph import corpus_statistics
 from tpuprep.manifest import Manifest
-
-_PROBED_FRAMES = 32
 
 
 class _WithoutFft(Frontend):
@@ -28,7 +26,7 @@ class _WithoutFft(Frontend):
         frames = frames * np.pad(window, (0, size - self.frame_length)).astype(np.float32)
         # Sample (row, column) is number row x columns + column, and bin (low, high) is number low + high x rows.
         by_column = tf.reshape(tf.transpose(tf.reshape(frames, [-1, rows, columns]), [0, 2, 1]), [-1, rows])
-        real, imaginary = (tf.reshape(by_column @ own, [-1, columns, rows]) for own in _turns(rows, rows, rows))
+        real, imaginary = (tf.reshape(by_column @ turn, [-1, columns, rows]) for turn in _turns(rows, rows, rows))
         cosines, sines = _turns(columns, rows, size)
         turned = tf.concat([real * cosines - imaginary * sines, real * sines + imaginary * cosines], 1)
         by_low = tf.reshape(tf.transpose(turned, [0, 2, 1]), [-1, 2 * columns])
@@ -46,13 +44,11 @@ def _turns(rows: int, columns: int, period: int) -> tuple[np.ndarray, np.ndarray
 
 class StaticFrontend:
     def __init__(self, graph: Any, manifest: Manifest) -> None:
-        settings = manifest["settings"]
-        given = {field.name: settings[field.name] for field in dataclasses.fields(Frontend)}
-        usual = frontend(settings["features"], **given)
+        usual, self._normalize = frontend_of(manifest, "waveform")
         self._frontend: Frontend = type("Static", (_WithoutFft, type(usual)), {})(**dataclasses.asdict(usual))
-        self._normalize, self.samples = settings["normalize"], manifest["graph"]["inputs"]["waveform"]["samples"]
+        self.samples = manifest["graph"]["inputs"]["waveform"]["samples"]
         if self._normalize == "corpus":
-            self._scales, self._offsets = self._corpus_statistics(graph, manifest)
+            self._scales, self._offsets = corpus_statistics(graph, manifest, "waveform")
 
     def features(self, waveform: tf.Tensor, length: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The spectrogram of the first `length` samples, and its real frames."""
@@ -69,17 +65,3 @@ class StaticFrontend:
             frames -= tf.reduce_sum(frames * shares, 0)
             frames /= self._frontend.deviation(tf.reduce_sum(tf.square(frames) * shares, 0))
         return frames if self._normalize == "none" and self._frontend.pads_samples else frames * real, count
-
-    def _corpus_statistics(self, graph: Any, manifest: Manifest) -> tuple[np.ndarray, np.ndarray]:
-        """They lie inside the saved graph. Each bin is scaled and moved there, so some clips show by how much."""
-        frames = int(self._frontend.frames(self.samples))
-        levels = np.geomspace(0.003, 0.3, max(_PROBED_FRAMES // frames, 2))
-        clips = list(
-            (np.random.default_rng(0).normal(size=(len(levels), self.samples)).T * levels).T.astype(np.float32)
-        )
-        before = np.concatenate([self._frontend.padded(tf.constant(clip), self.samples) for clip in clips], dtype=float)
-        after = spectrograms_of(graph, manifest["graph"], {"waveform": ragged_clips(clips)})["spectrogram"]
-        after = np.concatenate(after.numpy(), dtype=float)
-        spread = before - before.mean(0)
-        scales = (spread * after).sum(0) / np.maximum(np.square(spread).sum(0), 1e-6)
-        return scales.astype(np.float32), (after.mean(0) - scales * before.mean(0)).astype(np.float32)

@@ -25,7 +25,9 @@ class TensorFlowModel(tf.Module):
         self._model: Callable[[], Any] = lambda: model  # As a plain attribute, all of Keras's objects would be saved.
         options = {"is_static": True} if frozen and keras and keras.backend.backend() == "jax" else {}
         self.converted = _converted(model, specs, **options) if is_foreign else None
-        self.model_variables = [] if is_foreign else [getattr(own, "value", own) for own in model.variables]
+        self.model_variables = (
+            [] if is_foreign else [getattr(variable, "value", variable) for variable in model.variables]
+        )
 
     def outputs(self, inputs: Any) -> Features:
         """The model's result, by name."""
@@ -56,7 +58,7 @@ def _converted(model: Any, specs: Any, **options: bool) -> Any:
 def output_specs(function: Callable[..., Any], *specs: Any) -> Any:
     """The specs of what a function of tensors gives."""
     outputs = tf.function(function, autograph=False).get_concrete_function(*specs).structured_outputs
-    return tf.nest.map_structure(lambda own: tf.TensorSpec(own.shape, own.dtype), outputs)
+    return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), outputs)
 
 
 def save(module: tf.Module, folder: str, signatures: Mapping[str, Any]) -> None:

@@ -3,8 +3,9 @@
 The rest of the loader asks here, and never looks at a job's name.
 """
 
+from tpuprep.features import prompted
 from tpuprep.features.ops import Array, Features, ops_for, sequence_mask
-from tpuprep.manifest import Manifest
+from tpuprep.manifest import Manifest, is_decoder
 
 _BY_TOKEN = ("target_ids", "target_one_hot")
 
@@ -22,6 +23,10 @@ def shift_right(target_ids: Array, mask: Array, start_id: int, pad_id: int) -> A
 
 def _as_weights(mask: Array) -> Array:
     return ops_for(mask).cast(mask, "float32")
+
+
+def _real_frames(batch: Features, name: str, length: str) -> Array:
+    return sequence_mask(batch[length], ops_for(batch[name]).shape(batch[name])[1], "float32")
 
 
 class Conventions:
@@ -62,6 +67,18 @@ class _Keywords(Conventions):
     served, model_inputs, model_target = "waveform", "spectrogram", "label"
     with_channel_axis, trims_clips, report_policy = ("spectrogram",), True, "keywords"
 
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__(manifest)
+        if manifest["settings"].get("multi_label"):
+            self.model_target = "label_one_hot"
+
+
+class _Audio(Conventions):
+    served, model_inputs = "waveform", "spectrogram"
+
+    def position_weights(self, batch: Features, target: str) -> Array | None:
+        return _real_frames(batch, target, "spectrogram_length") if target == "spectrogram" else None
+
 
 class _Translation(Conventions):
     served, model_target = "source", "target_ids"
@@ -78,6 +95,26 @@ class _Translation(Conventions):
         settings = self.manifest["settings"]
         pair = language or next(iter(settings.get("languages", ())), "")
         return pair.split("-")[-1 if side == "target" else 0] or settings.get(f"{side}_language") or ""
+
+
+class _PromptedTranslation(_Translation):
+    model_target = "next_ids"
+
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__(manifest)
+        self.model_inputs = ["input_ids", "segment_ids", "positions"]
+
+    def derived(self, features: Features, dtype: str) -> Features:
+        if "source_ids" not in features:
+            return {}
+        pad_id, info = self.manifest["vocabularies"]["target"]["pad_id"], self.manifest["model"]["prompted"]
+        whole = prompted.sequence(features, pad_id, info["after_end"]) if "target_ids" in features else {}
+        return whole | prompted.prompt_alone(features, pad_id)
+
+    def position_weights(self, batch: Features, target: str) -> Array | None:
+        if target == "next_ids":
+            return _as_weights(prompted.shifted_left(batch["completion_mask"]))
+        return super().position_weights(batch, target)
 
 
 class _Asr(Conventions):
@@ -126,13 +163,17 @@ class _SpeechPairs(Conventions):
         }
 
     def position_weights(self, batch: Features, target: str) -> Array | None:
-        if target not in ("target_spectrogram", "stop"):
-            return None
-        return sequence_mask(batch["target_length"], ops_for(batch[target]).shape(batch[target])[1], "float32")
+        return _real_frames(batch, target, "target_length") if target in ("target_spectrogram", "stop") else None
 
 
-_BY_JOB = {"keywords": _Keywords, "translation": _Translation, "asr": _Asr, "speech-pairs": _SpeechPairs}
+_BY_JOB = {
+    "keywords": _Keywords,
+    "translation": _Translation,
+    "asr": _Asr,
+    "speech-pairs": _SpeechPairs,
+    "audio": _Audio,
+}
 
 
 def conventions(manifest: Manifest) -> Conventions:
-    return _BY_JOB.get(manifest["job"], Conventions)(manifest)
+    return (_PromptedTranslation if is_decoder(manifest) else _BY_JOB.get(manifest["job"], Conventions))(manifest)

@@ -9,6 +9,8 @@ from tpuprep.manifest import Manifest
 def one_hot_sources(manifest: Manifest) -> dict[str, tuple[str, int]]:
     """For each one-hot feature that this dataset can give: the feature that holds its ids, and its depth."""
     vocabularies = manifest["vocabularies"]
+    if manifest["settings"].get("multi_label"):  # Its target is always there, and has no ids.
+        return {}
     if "label" in vocabularies:
         return {"label_one_hot": ("label", vocabularies["label"]["size"])}
     if "target" in vocabularies:
@@ -21,7 +23,7 @@ def chosen_one_hots(manifest: Manifest, wanted: bool | None) -> list[str]:
     sources, features = one_hot_sources(manifest), manifest["features"]
     if wanted is None:
         return [name for name, (ids, _) in sources.items() if name in features or not features[ids]["shape"]]
-    if wanted and not sources:
+    if wanted and not (sources or manifest["settings"].get("multi_label")):
         raise UsageError("This dataset has no ids to make one-hot. For arrays, prepare it with --one-hot-of.")
     return list(sources) if wanted else []
 
@@ -42,7 +44,7 @@ def derive(stored: Features, manifest: Manifest, one_hots: list[str], dtype: str
     """A batch of stored features in those types, with what can be derived from them."""
     features = in_device_types(stored, manifest, dtype)
     features |= {
-        name: own for name, own in conventions(manifest).derived(features, dtype).items() if name not in stored
+        name: value for name, value in conventions(manifest).derived(features, dtype).items() if name not in stored
     }
     for name, (source, depth) in one_hot_sources(manifest).items():
         if name not in one_hots:

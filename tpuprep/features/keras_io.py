@@ -1,5 +1,6 @@
 """Batches as the (inputs, target, sample weight) that `model.fit` takes."""
 
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from tpuprep.errors import UsageError, suggest
 from tpuprep.features.conventions import conventions
 from tpuprep.features.derived import one_hot_sources
 from tpuprep.features.ops import Features
-from tpuprep.manifest import Manifest
+from tpuprep.manifest import Manifest, is_decoder
 
 Names = str | Sequence[str]
 
@@ -22,7 +23,7 @@ def chosen(manifest: Manifest, inputs: Names | None, target: Names | None, one_h
     """The names of the inputs and of the target: the user's, or those of the job's usual model."""
     usual, one_hots = conventions(manifest), one_hot_sources(manifest)
     default_target = usual.model_target
-    if default_target and one_hot:
+    if default_target and one_hot and not is_decoder(manifest):
         default_target = next(iter(one_hots), default_target)
     inputs, target = inputs or usual.model_inputs, target or default_target
     if inputs is None or target is None:
@@ -31,16 +32,19 @@ def chosen(manifest: Manifest, inputs: Names | None, target: Names | None, one_h
     return inputs, target
 
 
-def own_share(options: dict[str, Any]) -> dict[str, int]:
-    """The `host_index` and `host_count` of this process, where Keras on JAX runs on several.
+def host_share(options: dict[str, Any]) -> dict[str, int]:
+    """The `host_index` and `host_count` of this process, where Keras on JAX or PyTorch runs on several.
 
     Keras would divide each host's batches again and so drop most of them, unless its own sharding is turned off.
     """
-    keras = sys.modules.get("keras")
-    if not keras or keras.backend.backend() != "jax" or sys.modules["jax"].process_count() == 1:
+    if not (keras := sys.modules.get("keras")):
+        return {}
+    host, hosts = _this_process(keras.backend.backend())
+    if hosts == 1:
         return {}
     if (distribution := keras.distribution.distribution()) is None:
-        if options.get("host_count", 1) > 1:
+        # PyTorch's own DistributedDataParallel needs no distribution of Keras's.
+        if options.get("host_count", 1) > 1 and keras.backend.backend() == "jax":
             raise UsageError("Call keras.distribution.set_distribution before keras_dataset, which has to adjust it.")
         return {}
     if distribution.auto_shard_dataset:
@@ -52,9 +56,19 @@ def own_share(options: dict[str, Any]) -> dict[str, int]:
         )
     # With a model that spans hosts, several of them take the same share.
     axis = distribution.device_mesh.axis_names.index(distribution.batch_dim_name)
-    hosts = sys.modules["jax"].process_count()
     shares = min(distribution.device_mesh.shape[axis], hosts)
-    return {"host_index": sys.modules["jax"].process_index() * shares // hosts, "host_count": shares}
+    return {"host_index": host * shares // hosts, "host_count": shares}
+
+
+def _this_process(backend: str) -> tuple[int, int]:
+    """Its number, and how many there are."""
+    if backend == "jax":
+        return sys.modules["jax"].process_index(), sys.modules["jax"].process_count()
+    if backend != "torch":
+        return 0, 1
+    if (group := sys.modules["torch"].distributed).is_available() and group.is_initialized():
+        return group.get_rank(), group.get_world_size()
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 def select(batch: Features, names: Names, manifest: Manifest) -> Any:

@@ -1,6 +1,7 @@
-"""The few array operations that batches need, under the same names for TensorFlow and for NumPy.
+"""The array operations that features need, under the same names for TensorFlow and for NumPy.
 
-With these, each derived feature and SpecAugment is written once. Types are given by name, such as "int32".
+With these, each front end, augmentation and derived feature is written once.
+Types are given by name, such as "int32".
 """
 
 import functools
@@ -12,11 +13,11 @@ import numpy as np
 Array = Any  # A tensor or a NumPy array.
 Features = dict[str, Array]
 
-_ALIKE = ("cumsum", "floor", "maximum", "minimum", "ones_like", "pad", "shape", "transpose", "where")
+_ALIKE = "cumsum floor maximum minimum ones_like pad reshape shape size sqrt square tile transpose where"
 
 
 def ops_for(value: Array) -> Any:
-    return _numpy() if isinstance(value, np.ndarray) else _tensorflow()
+    return _numpy() if isinstance(value, np.ndarray | np.generic | int) else _tensorflow()
 
 
 def type_name(value: Array) -> str:
@@ -40,12 +41,37 @@ def _numpy() -> Any:
     def uniform(shape: list[int], seed: list[int]) -> np.ndarray:
         return np.random.default_rng([number % 2**64 for number in seed]).random(shape, np.float32)
 
+    def power(frames: np.ndarray, size: int) -> np.ndarray:
+        spectrum = np.fft.rfft(frames, size)
+        return (np.square(spectrum.real) + np.square(spectrum.imag)).astype(frames.dtype, copy=False)
+
+    def convolved(samples: np.ndarray, filters: np.ndarray, stride: int) -> np.ndarray:
+        return np.lib.stride_tricks.sliding_window_view(samples, len(filters))[::stride] @ filters
+
+    def halves(contents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        values = np.frombuffer(b"".join(content.ljust(2 * size, b"\0") for content in contents), "<f2")
+        return values.reshape(len(contents), size), np.array([len(content) // 2 for content in contents], np.int32)
+
     return SimpleNamespace(
-        **{name: getattr(np, name) for name in _ALIKE},
+        **{name: getattr(np, name) for name in _ALIKE.split()},
         any=np.any,
         argsort=np.argsort,
         cast=cast,
         concat=np.concatenate,
+        cond=lambda holds, then, otherwise: then() if holds else otherwise(),
+        convolved=convolved,
+        gather=lambda value, places: value[places],
+        halves=halves,
+        log=np.log,
+        max=np.max,
+        mean=np.mean,
+        norm=np.linalg.norm,
+        power=power,
+        reflected=lambda clip, count: np.pad(clip, count, "reflect"),
+        slice=lambda value, row, column, rows, columns: value[row:, column : column + columns][
+            : None if rows < 0 else rows
+        ],
+        switch=lambda number, ways: ways[number](),
         one_hot=lambda ids, depth, dtype: cast(ids[..., None] == np.arange(depth), dtype),
         range=lambda size: np.arange(size, dtype=np.int32),
         rows_where=lambda value, wanted: value[wanted],
@@ -63,12 +89,37 @@ def _tensorflow() -> Any:
 
     from tpuprep.reading.tf_schedule import pass_seed
 
+    def power(frames: tf.Tensor, size: int) -> tf.Tensor:
+        kind = tf.complex128 if frames.dtype == tf.float64 else tf.complex64
+        spectrum = tf.raw_ops.RFFT(input=frames, fft_length=[size], Tcomplex=kind)
+        return tf.square(tf.math.real(spectrum)) + tf.square(tf.math.imag(spectrum))
+
+    def convolved(samples: tf.Tensor, filters: np.ndarray, stride: int) -> tf.Tensor:
+        return tf.nn.conv1d(samples[None, :, None], filters[:, None], stride, "VALID")[0]
+
+    def halves(contents: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each string's 16-bit floats, with zeros up to `size`, and how many it has."""
+        bits = tf.io.decode_raw(contents, tf.int16, fixed_length=2 * size)  # No kernel pads floats of this kind.
+        return tf.bitcast(bits, tf.float16), tf.strings.length(contents) // 2
+
     return SimpleNamespace(
-        **{name: getattr(tf, name) for name in _ALIKE},
+        **{name: getattr(tf, name) for name in _ALIKE.split()},
         any=tf.reduce_any,
         argsort=tf.argsort,
         cast=tf.cast,
         concat=tf.concat,
+        cond=tf.cond,
+        convolved=convolved,
+        gather=tf.gather,
+        halves=halves,
+        log=tf.math.log,
+        max=tf.reduce_max,
+        mean=tf.reduce_mean,
+        norm=tf.norm,
+        power=power,
+        reflected=lambda clip, count: tf.pad(clip, [[count, count]], "REFLECT"),
+        slice=lambda value, row, column, rows, columns: tf.slice(value, [row, column], [rows, columns]),
+        switch=tf.switch_case,
         one_hot=lambda ids, depth, dtype: tf.one_hot(ids, depth, dtype=tf.as_dtype(dtype)),
         range=tf.range,
         rows_where=tf.boolean_mask,

@@ -37,7 +37,7 @@ def check_inputs(tensors: Features, manifest: Manifest) -> None:
             raise UsageError("Each transcript needs its language_code, as the model spells it, such as en.")
     if "segment_times" in tensors:
         for text, times in zip(tensors["transcript"].numpy(), tensors["segment_times"].numpy(), strict=True):
-            seconds = [float(own) if re.fullmatch(rb"\d+\.?\d*", own) else math.inf for own in times.split()]
+            seconds = [float(time) if re.fullmatch(rb"\d+\.?\d*", time) else math.inf for time in times.split()]
             is_whole = len(seconds) == 2 * len(text.split(b"\n")) and seconds == sorted(seconds)
             if times and not (is_whole and seconds[-1] <= manifest["settings"]["max_seconds"]):
                 raise UsageError(

@@ -1,13 +1,16 @@
-"""What every front end has: its parameters, the count of its frames, and padding."""
+"""What every front end has: its parameters, the count of its frames, and padding.
+
+A clip is a tensor or a NumPy array, so the graph and a loader without TensorFlow share one recipe.
+"""
 
 import dataclasses
 import math
 from typing import Any, ClassVar
 
 import numpy as np
-import tensorflow as tf
 
 from tpuprep.errors import UsageError
+from tpuprep.features.ops import Array, ops_for, type_name
 
 _LEAST_BLOCK = 32
 _LEAST_DEVIATION = 1e-5  # Keeps silence and single frames finite.
@@ -19,6 +22,8 @@ class Frontend:
 
     # Whether `padded` gives the features of the padded clip, and not the clip's features with zeros after them.
     pads_samples: ClassVar[bool] = False
+    # Whether a clip is mirrored at its end, and does not go on in silence.
+    mirrors_end: ClassVar[bool] = False
 
     sample_rate: int
     frame_length: int
@@ -34,7 +39,7 @@ class Frontend:
         """Each parameter that applies. Without `fft_length`, `default_fft` gives it."""
         raise NotImplementedError
 
-    def features(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    def features(self, clip: Array, count: Array) -> Array:
         """[count, bins]: the first `count` frames of a clip that goes on in silence."""
         raise NotImplementedError
 
@@ -70,9 +75,10 @@ class Frontend:
         """Its parameters, as the settings that would give them."""
         return dataclasses.asdict(self)
 
-    def deviation(self, variance: tf.Tensor) -> tf.Tensor:
+    def deviation(self, variance: Array) -> Array:
         """What normalising divides by."""
-        return tf.sqrt(tf.maximum(variance, _LEAST_DEVIATION**2))
+        ops = ops_for(variance)
+        return ops.sqrt(ops.maximum(variance, _LEAST_DEVIATION**2))
 
     @property
     def bins(self) -> int:
@@ -80,39 +86,50 @@ class Frontend:
 
     def frames(self, samples: Any) -> Any:
         """The frames that lie wholly in this many samples: an integer, an array or a tensor."""
-        maximum = tf.maximum if tf.is_tensor(samples) else np.maximum
-        return maximum((samples - (self.frame_length - self.frame_step)) // self.frame_step, 0)
+        return ops_for(samples).maximum((samples - (self.frame_length - self.frame_step)) // self.frame_step, 0)
 
-    def real_frames(self, clip: tf.Tensor, total_samples: int) -> tf.Tensor:
-        count = self.frames(tf.size(clip))
-        return self.features(clip, tf.maximum(count, 1))[:count]
+    def of_clip(self, clip: Array, total_samples: int, normalize: str) -> Array:
+        """The features at their static shape. Normalising by the corpus is left to the caller."""
+        if normalize == "none":
+            return self.padded(clip, total_samples)
+        ops, frames = ops_for(clip), self.real_frames(clip, total_samples)
+        if normalize == "utterance":
+            wide = ops.cast(frames, "float64")  # In float32, the rounding of a constant bin's mean would be scaled up.
+            count = ops.maximum(ops.cast(ops.shape(wide)[0], "float64"), 1)
+            wide -= ops.sum(wide, 0) / count
+            frames = ops.cast(wide / self.deviation(ops.sum(ops.square(wide), 0) / count), "float32")
+        return self.pad(frames, total_samples)
 
-    def padded(self, clip: tf.Tensor, total_samples: int) -> tf.Tensor:
-        """The features at their static shape, when they are not normalised."""
+    def real_frames(self, clip: Array, total_samples: int) -> Array:
+        ops = ops_for(clip)
+        count = self.frames(ops.size(clip))
+        return self.features(clip, ops.maximum(count, 1))[:count]
+
+    def padded(self, clip: Array, total_samples: int) -> Array:
+        """The same when they are not normalised."""
         return self.pad(self.real_frames(clip, total_samples), total_samples)
 
-    def pad(self, features: tf.Tensor, total_samples: int, fill: Any = 0.0) -> tf.Tensor:
-        frames = int(self.frames(total_samples))
-        padded = tf.pad(features, [[0, frames - tf.shape(features)[0]], [0, 0]], constant_values=fill)
-        return tf.ensure_shape(padded, [frames, self.bins])
+    def pad(self, features: Array, total_samples: int, fill: Any = 0.0) -> Array:
+        ops, frames = ops_for(features), int(self.frames(total_samples))
+        padded = ops.pad(features, [[0, frames - ops.shape(features)[0]], [0, 0]], constant_values=fill)
+        return ops.with_shape(padded, [frames, self.bins])
 
-    def framed(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    def framed(self, clip: Array, count: Array) -> Array:
         """[count, fft_length]. Past `frame_length` a row holds whatever comes next, which the window zeroes.
 
         Rows are joined from whole blocks or steps, because `tf.signal.frame` takes longer than the FFT.
         """
-        step, width = self.frame_step, self.fft_length
+        ops, step, width = ops_for(clip), self.frame_step, self.fft_length
         pieces = -(-width // step)
         needed = (count + (pieces - 1)) * step
-        clip = tf.pad(clip, [[0, tf.maximum(needed - tf.size(clip), 0)]])[:needed]
+        clip = ops.pad(clip, [[0, ops.maximum(needed - ops.size(clip), 0)]])[:needed]
         if (block := math.gcd(step, width)) >= _LEAST_BLOCK:  # One copy, where slices of steps take two.
-            places = tf.range(count)[:, None] * (step // block) + tf.range(width // block)
-            return tf.reshape(tf.gather(tf.reshape(clip, [-1, block]), places), [-1, width])
-        steps = tf.reshape(clip, [-1, step])
-        return tf.concat([tf.slice(steps, [n, 0], [count, min(step, width - n * step)]) for n in range(pieces)], 1)
+            places = ops.range(count)[:, None] * (step // block) + ops.range(width // block)
+            return ops.reshape(ops.gather(ops.reshape(clip, [-1, block]), places), [-1, width])
+        steps = ops.reshape(clip, [-1, step])
+        return ops.concat([ops.slice(steps, n, 0, count, min(step, width - n * step)) for n in range(pieces)], 1)
 
-    def power(self, frames: tf.Tensor, window: np.ndarray) -> tf.Tensor:
+    def power(self, frames: Array, window: np.ndarray) -> Array:
         """[count, fft_length / 2 + 1]: the squared magnitude of each windowed frame's spectrum."""
-        window = np.pad(window, (0, self.fft_length - self.frame_length)).astype(np.float32)
-        spectrum = tf.raw_ops.RFFT(input=frames * window, fft_length=[self.fft_length])
-        return tf.square(tf.math.real(spectrum)) + tf.square(tf.math.imag(spectrum))
+        window = np.pad(window, (0, self.fft_length - self.frame_length)).astype(type_name(frames))
+        return ops_for(frames).power(frames * window, self.fft_length)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import tensorflow as tf
-
+from tpuprep.features.ops import Array, ops_for
 from tpuprep.frontends.base import Frontend
 from tpuprep.frontends.filters import dct, hann, htk_mel
 
@@ -20,8 +19,8 @@ class Deepspeech(Frontend):
             "max_hz": sample_rate / 2,
         }
 
-    def features(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-        filters = htk_mel(self)
+    def features(self, clip: Array, count: Array) -> Array:
+        ops, filters = ops_for(clip), htk_mel(self)
         filters[: int(1.5 + self.min_hz * self.fft_length / self.sample_rate)] = 0  # The Mfcc op skips these bins.
-        magnitude = tf.sqrt(self.power(self.framed(clip, count), hann(self.frame_length, periodic=True)))
-        return dct(tf.math.log(tf.maximum(magnitude @ filters, 1e-12)), self, orthonormal=False)
+        magnitude = ops.sqrt(self.power(self.framed(clip, count), hann(self.frame_length, periodic=True)))
+        return dct(ops.log(ops.maximum(magnitude @ filters, 1e-12)), self, orthonormal=False)

@@ -1,8 +1,8 @@
-"""The windows, filters and DCT of the front ends. `tf.signal` has neither of these mel scales."""
+"""The windows, filters and DCT of the front ends. `tf.signal` has none of these mel scales."""
 
 import numpy as np
-import tensorflow as tf
 
+from tpuprep.features.ops import Array, ops_for
 from tpuprep.frontends.base import Frontend
 
 _FILTERS_AT_ONCE = 16
@@ -30,17 +30,23 @@ def htk_mel(frontend: Frontend) -> np.ndarray:
     return _triangles(np.log1p(_bin_hz(frontend) / 700), np.linspace(low, high, frontend.mel_bands + 2))
 
 
-def filtered(spectra: tf.Tensor, filters: np.ndarray) -> tf.Tensor:
+def torchaudio_mel(frontend: Frontend) -> np.ndarray:
+    """The same corners, with triangles that are straight in Hz."""
+    low, high = np.log1p(np.array([frontend.min_hz, frontend.max_hz]) / 700)
+    return _triangles(_bin_hz(frontend), 700 * np.expm1(np.linspace(low, high, frontend.mel_bands + 2)))
+
+
+def filtered(spectra: Array, filters: np.ndarray) -> Array:
     """`spectra @ filters`. A filter is mostly zeros, so a few at a time are applied to just the bins they span."""
     products = []
     for some in np.split(filters, range(_FILTERS_AT_ONCE, filters.shape[1], _FILTERS_AT_ONCE), axis=1):
         used = np.flatnonzero(some.any(axis=1)).tolist() or [0]
         first, end = used[0], used[-1] + 1
-        products.append(tf.slice(spectra, [0, first], [-1, end - first]) @ some[first:end])
-    return tf.concat(products, 1)
+        products.append(ops_for(spectra).slice(spectra, 0, first, -1, end - first) @ some[first:end])
+    return ops_for(spectra).concat(products, 1)
 
 
-def dct(logs: tf.Tensor, frontend: Frontend, orthonormal: bool) -> tf.Tensor:
+def dct(logs: Array, frontend: Frontend, orthonormal: bool) -> Array:
     """[frames, bands] -> [frames, coefficients]: DCT-II. The two scalings differ only in the first coefficient."""
     bands = frontend.mel_bands
     matrix = np.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, range(frontend.mfcc_count)))

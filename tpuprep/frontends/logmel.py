@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import tensorflow as tf
-
+from tpuprep.features.ops import Array, ops_for
 from tpuprep.frontends.base import Frontend
 from tpuprep.frontends.filters import filtered, hann, slaney_mel
 
@@ -23,9 +22,9 @@ class Logmel(Frontend):
     def default_fft(frame_length: int) -> int:
         return frame_length
 
-    def mel_power(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    def mel_power(self, clip: Array, count: Array) -> Array:
         power = self.power(self.framed(clip, count), hann(self.frame_length, periodic=True))
         return filtered(power, slaney_mel(self))
 
-    def features(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-        return tf.math.log(self.mel_power(clip, count) + 1e-6)
+    def features(self, clip: Array, count: Array) -> Array:
+        return ops_for(clip).log(self.mel_power(clip, count) + 1e-6)

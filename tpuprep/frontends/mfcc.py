@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import tensorflow as tf
-
+from tpuprep.features.ops import Array
 from tpuprep.frontends.filters import dct
 from tpuprep.frontends.logmel import Logmel
 
@@ -13,5 +12,5 @@ class Mfcc(Logmel):
     def defaults(cls, sample_rate: int) -> dict[str, Any]:
         return super().defaults(sample_rate) | {"mfcc_count": 13}
 
-    def features(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    def features(self, clip: Array, count: Array) -> Array:
         return dct(super().features(clip, count), self, orthonormal=True)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import tensorflow as tf
-
+from tpuprep.features.ops import Array, ops_for
 from tpuprep.frontends.base import Frontend
 
 _ADDED_VARIANCE = 1e-7  # As Transformers' Wav2Vec2FeatureExtractor has it.
@@ -22,8 +21,8 @@ class Waveform(Frontend):
     def settings(self) -> dict[str, Any]:
         return super().settings() | dict.fromkeys(("frame_length", "frame_step", "fft_length"))
 
-    def features(self, clip: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    def features(self, clip: Array, count: Array) -> Array:
         return clip[:count, None]
 
-    def deviation(self, variance: tf.Tensor) -> tf.Tensor:
-        return tf.sqrt(variance + _ADDED_VARIANCE)
+    def deviation(self, variance: Array) -> Array:
+        return ops_for(variance).sqrt(variance + _ADDED_VARIANCE)

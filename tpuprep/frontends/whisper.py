@@ -4,8 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
-import tensorflow as tf
-
+from tpuprep.features.ops import Array, ops_for
 from tpuprep.frontends.logmel import Logmel
 
 _RATE = 16_000
@@ -25,15 +24,15 @@ class Whisper(Logmel):
         """Frames are centred, and one is real if its centre is."""
         return (samples + (self.frame_step - 1)) // self.frame_step
 
-    def real_frames(self, clip: tf.Tensor, total_samples: int) -> tf.Tensor:
-        return self.padded(clip, total_samples)[: self.frames(tf.size(clip))]
+    def real_frames(self, clip: Array, total_samples: int) -> Array:
+        return self.padded(clip, total_samples)[: self.frames(ops_for(clip).size(clip))]
 
-    def padded(self, clip: tf.Tensor, total_samples: int) -> tf.Tensor:
+    def padded(self, clip: Array, total_samples: int) -> Array:
         """What Whisper gives for the padded waveform. Silent frames are all alike, so they are not computed."""
-        samples = tf.minimum(tf.size(clip) + self.frame_length, max(total_samples, self.frame_length))
-        half = self.frame_length // 2
-        centred = tf.pad(tf.pad(clip, [[0, samples - tf.size(clip)]]), [[half, half]], "REFLECT")
-        power = self.mel_power(centred, tf.minimum(self.frames(samples), self.frames(total_samples)))
-        logs = tf.math.log(tf.maximum(power, 10**_SILENT)) / math.log(10)
-        floor = tf.maximum(tf.reduce_max(logs) - 8, _SILENT)
-        return self.pad((tf.maximum(logs, floor) + 4) / 4, total_samples, (floor + 4) / 4)
+        ops = ops_for(clip)
+        samples = ops.minimum(ops.size(clip) + self.frame_length, max(total_samples, self.frame_length))
+        centred = ops.reflected(ops.pad(clip, [[0, samples - ops.size(clip)]]), self.frame_length // 2)
+        power = self.mel_power(centred, ops.minimum(self.frames(samples), self.frames(total_samples)))
+        logs = ops.log(ops.maximum(power, 10**_SILENT)) / math.log(10)
+        floor = ops.maximum(ops.max(logs) - 8, _SILENT)
+        return self.pad((ops.maximum(logs, floor) + 4) / 4, total_samples, (floor + 4) / 4)

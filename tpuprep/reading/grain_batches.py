@@ -2,27 +2,25 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import grain
 import numpy as np
 
 from tpuprep.features.ops import Features
+from tpuprep.features.waveforms import StoredWaveforms
 from tpuprep.reading.request import Request
 from tpuprep.reading.shards import Shards
 from tpuprep.reading.source import Source
-
-if TYPE_CHECKING:
-    from tpuprep.features.waveforms import StoredWaveforms
 
 _ENDLESS = 1 << 48
 _SHUFFLE_ROUNDS = 8
 _LEAST_FOR_A_CIPHER = 1 << 16  # Grain's shuffle permutes at least this many numbers, and tries until one is in range.
 
 
-def batches(request: Request, source: Source, waveforms: "StoredWaveforms | None", read_options: Any) -> Any:
+def batches(request: Request, source: Source, waveforms: StoredWaveforms | None, read_options: Any) -> Any:
     """A `grain.IterDataset`."""
-    # Local files keep one thread busy, and more only wait for the GIL. Requests and TensorFlow's ops let go of it.
+    # Local files keep one thread busy, and more only wait for the GIL. Requests and FFTs let go of it.
     threads = 4 if waveforms or source.is_remote else 1
     options = read_options or grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
     return grain.MapDataset.source(_Steps(request, source, waveforms)).to_iter_dataset(options)
@@ -32,18 +30,17 @@ class _Order:
     """The records of some shards, pass after pass. With a seed, each pass is a permutation of its own."""
 
     def __init__(self, shards: Shards, seed: Sequence[int] | None) -> None:
-        self._seed, self._total = seed, shards.total
-        self._starts = np.cumsum([0, *(shard.examples for shard in shards.files)])[:-1]
-        self._firsts = np.array([shard.first for shard in shards.files])
+        self._seed, self._shards, self._total = seed, shards, shards.total
 
     def indices(self, places: Sequence[int]) -> np.ndarray:
         """The `index` of the record at each of these places."""
         passes, numbers = np.divmod(places, self._total)
         if self._seed is not None:
-            for own in np.unique(passes).tolist():
-                numbers[passes == own] = _shuffled(numbers[passes == own], self._total, (*self._seed, own))
-        shards = np.searchsorted(self._starts, numbers, side="right") - 1
-        return self._firsts[shards] + numbers - self._starts[shards]
+            for pass_number in np.unique(passes).tolist():
+                numbers[passes == pass_number] = _shuffled(
+                    numbers[passes == pass_number], self._total, (*self._seed, pass_number)
+                )
+        return self._shards.indices(numbers)
 
 
 def _shuffled(numbers: np.ndarray, total: int, seed: tuple[int, ...]) -> np.ndarray:
@@ -51,9 +48,15 @@ def _shuffled(numbers: np.ndarray, total: int, seed: tuple[int, ...]) -> np.ndar
     if total < _LEAST_FOR_A_CIPHER:
         return _permutation(total, seed)[numbers]
     key = np.random.SeedSequence(seed).generate_state(1)[0]
-    return np.array(
-        [grain.experimental.index_shuffle(own, total - 1, key, _SHUFFLE_ROUNDS) for own in numbers.tolist()]
-    )
+    # Where the last number is a power of four, Grain's cipher is a bit too narrow to hold it. One more number widens
+    # the cipher, and that number is stepped over.
+    last = total if total - 1 == 4 ** ((total - 1).bit_length() // 2) else total - 1
+
+    def moved(number: int) -> int:
+        number = grain.experimental.index_shuffle(number, last, key, _SHUFFLE_ROUNDS)
+        return number if number < total else moved(number)
+
+    return np.array([moved(number) for number in numbers.tolist()])
 
 
 @functools.lru_cache(maxsize=128)
@@ -64,7 +67,7 @@ def _permutation(total: int, seed: tuple[int, ...]) -> np.ndarray:
 class _Steps:
     """A source whose items are one host's batches. The global batch is the same however many hosts share it."""
 
-    def __init__(self, request: Request, source: Source, waveforms: "StoredWaveforms | None") -> None:
+    def __init__(self, request: Request, source: Source, waveforms: StoredWaveforms | None) -> None:
         self._request, self._source, self._waveforms = request, source, waveforms
         self._single_pass = None if request.repeat else request.schedule.single_pass(request.drop_remainder)
         self._orders = [

@@ -45,7 +45,7 @@ class Options:
     def request(self, origins: Sequence[Origin], mixing: Weights | None, split: str, batch_size: BatchSize) -> Request:
         """`mixing` has the weights of a mix's datasets."""
         manifest, training = origins[0].manifest, split == TRAIN
-        forward_pass.check_names(self.names, manifest, self.one_hot)
+        forward_pass.check_names(self.names, manifest, self.one_hot, split)
         policy = None if self.spec_augment is None else as_policy(self.spec_augment)
         if policy and manifest["settings"].get("features") == "waveform":
             raise UsageError("spec_augment is for spectrograms, and this dataset holds samples. Leave it out.")

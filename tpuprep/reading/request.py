@@ -1,4 +1,4 @@
-"""The checked arguments of a call for batches, and the last steps of a batch, which `tf.data` and Grain share."""
+"""The checked arguments of a call for batches, and the last steps of a batch, which all the loaders share."""
 
 import dataclasses
 import math
@@ -13,11 +13,12 @@ from tpuprep.errors import UsageError, size_text
 from tpuprep.features import forward_pass, whisper
 from tpuprep.features.derived import derive, one_hot_sources
 from tpuprep.features.ops import Array, Features, ops_for, type_name
-from tpuprep.manifest import TRAIN, Manifest, stored_shapes, stored_waveforms
+from tpuprep.manifest import TRAIN, Manifest, stored_shapes
 from tpuprep.reading.schedule import Schedule
 from tpuprep.reading.shards import Host, Origin
 from tpuprep.reading.weights import Pool
-from tpuprep.specaugment import INPUT_SPECTROGRAMS, Policy, masked
+from tpuprep.roles import INPUT_SPECTROGRAMS, with_role
+from tpuprep.specaugment import Policy, masked
 
 BatchSize = int | Sequence[int]
 MOST_ONE_HOT_BYTES = 4e9
@@ -47,17 +48,10 @@ class Request:
     odds: whisper.Odds | None
 
     def __post_init__(self) -> None:
-        host, replicas = self.host, self.replicas
-        if not 0 <= host.number < host.of or replicas % host.of:
-            raise UsageError(f"Host {host.number} of {host.of} cannot feed {replicas} replicas. Hosts count from 0.")
-        if uneven := [size for size in self.batch_sizes if size % replicas]:
-            raise UsageError(
-                f"The global batch size {uneven[0]} does not divide among {replicas} replicas. "
-                f"Use a multiple of {replicas}, such as {-(-uneven[0] // replicas) * replicas}."
-            )
+        check_hosts(self.host, self.replicas, self.batch_sizes)
         if self.start_step < 0:
             raise UsageError(f"start_step is {self.start_step}; it cannot be negative.")
-        if self.policy and not INPUT_SPECTROGRAMS.keys() & self.manifest["features"].keys():
+        if self.policy and not with_role(self.manifest, "input_frames"):
             raise UsageError(f"SpecAugment needs a feature named {' or '.join(INPUT_SPECTROGRAMS)}. Leave it out.")
         self._check_one_hot_size()
 
@@ -83,8 +77,7 @@ class Request:
         """Whether a batch needs this stored feature."""
         if name in one_hot_sources(self.manifest):
             return name in self.one_hots
-        is_text = self.manifest["features"][name]["dtype"] == "string" and name not in stored_waveforms(self.manifest)
-        return self.strings or not is_text
+        return self.strings or self.manifest["features"][name]["role"] not in ("id", "text")
 
     def draw(self, bucket: int, number: Array) -> Array:
         """A number that only this batch of this bucket has, on this host. Its random draws follow from it."""
@@ -98,14 +91,14 @@ class Request:
             stored = {name: _padded(value, size, 0) for name, value in stored.items()}
             extras = {name: _padded(value, size, -1 if name == "index" else 0) for name, value in extras.items()}
         if self.policy:
-            name, length = next(own for own in INPUT_SPECTROGRAMS.items() if own[0] in stored)
-            frames = masked(stored[name], stored[length], self.policy, ops.seed(self.seed, draw))
+            (name, feature), *_ = with_role(manifest, "input_frames").items()
+            frames = masked(stored[name], stored[feature["extent"]], self.policy, ops.seed(self.seed, draw))
             stored = stored | {name: ops.with_shape(frames, stored[name].shape)}
         if self.odds:  # Its draws must not be SpecAugment's.
             stored = whisper.drawn(stored, manifest, self.odds, ops.seed(self.seed, -1 - draw))
         batch = derive(stored, manifest, self.one_hots, self.dtype) | extras
         if self.names:
-            return forward_pass.arguments(batch, manifest, self.repeat or self.replicas > 1, self.strings)
+            return forward_pass.arguments(batch, manifest, self.names, self.repeat or self.replicas > 1, self.strings)
         return batch
 
     def _check_one_hot_size(self) -> None:
@@ -119,6 +112,16 @@ class Request:
                         f"{size_text(size)}; the limit is {size_text(MOST_ONE_HOT_BYTES)}. Use a smaller batch or a "
                         f"sparse loss, or call tpuprep.one_hot(batch[{ids!r}], {depth}) inside the training step."
                     )
+
+
+def check_hosts(host: Host, replicas: int, batch_sizes: Sequence[int]) -> None:
+    if not 0 <= host.number < host.of or replicas % host.of:
+        raise UsageError(f"Host {host.number} of {host.of} cannot feed {replicas} replicas. Hosts count from 0.")
+    if uneven := [size for size in batch_sizes if size % replicas]:
+        raise UsageError(
+            f"The global batch size {uneven[0]} does not divide among {replicas} replicas. "
+            f"Use a multiple of {replicas}, such as {-(-uneven[0] // replicas) * replicas}."
+        )
 
 
 def sizes_by_bucket(batch_size: BatchSize, manifest: Manifest) -> list[int]:

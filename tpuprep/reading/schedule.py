@@ -41,7 +41,7 @@ class Schedule:
     def round_of(self, turn: int) -> tuple[int, int]:
         """The round that a turn lies in, and its place there."""
         enough = (turn + len(self.records)) * max(self.batch_sizes) // sum(self.records) + 2
-        number = bisect.bisect_right(range(enough), turn, key=lambda own: sum(self.before(own))) - 1
+        number = bisect.bisect_right(range(enough), turn, key=lambda step_count: sum(self.before(step_count))) - 1
         return number, turn - sum(self.before(number))
 
     def turns(self, first: int, count: int) -> list[tuple[int, int]]:

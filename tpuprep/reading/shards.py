@@ -1,9 +1,12 @@
 """A split's files, and which of their records are one host's."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from tpuprep.manifest import Manifest, offsets_path, stored_shapes
 
@@ -58,9 +61,21 @@ class Shards:
     files: Sequence[Shard]
     record_bytes: int
 
-    @property
+    @functools.cached_property
     def total(self) -> int:
         return sum(shard.examples for shard in self.files)
+
+    def indices(self, numbers: np.ndarray) -> np.ndarray:
+        """The `index` of the records that have these numbers among its own."""
+        starts, firsts = self._starts
+        files = np.searchsorted(starts, numbers, side="right") - 1
+        return firsts[files] + numbers - starts[files]
+
+    @functools.cached_property
+    def _starts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The number, and the `index`, of each file's first record."""
+        counts = [shard.examples for shard in self.files]
+        return np.cumsum([0, *counts])[:-1], np.array([shard.first for shard in self.files])
 
     def where(self, wanted: Callable[[Shard], bool]) -> "Shards":
         return Shards([shard for shard in self.files if wanted(shard)], self.record_bytes)

@@ -11,14 +11,15 @@ import numpy as np
 
 from tpuprep import files
 from tpuprep.errors import TpuprepError
+from tpuprep.features import compact
 from tpuprep.features.derived import in_device_types
 from tpuprep.features.ops import Features
 from tpuprep.manifest import FULL_SCALE, record_shapes, stored_waveforms
 from tpuprep.reading import examples
-from tpuprep.reading.record_file import RecordFile
+from tpuprep.reading.record_file import RecordFile, UnpackedCopies
 from tpuprep.reading.shards import Origin, split_shards
 
-_REQUESTS_AT_ONCE = 8
+REQUESTS_AT_ONCE = 8
 _PARSED_AT_ONCE = 64
 
 
@@ -30,11 +31,12 @@ class Source:
 
     def __init__(self, origins: Sequence[Origin], split: str) -> None:
         self._manifest = origins[0].manifest
-        self._name = f"tpuprep.Source({split!r} of {[own.manifest.get('fingerprint') for own in origins]})"
-        self._files = [RecordFile(shard) for bucket in split_shards(origins, split) for shard in bucket.files]
+        self._name = f"tpuprep.Source({split!r} of {[origin.manifest.get('fingerprint') for origin in origins]})"
+        copies = UnpackedCopies()
+        self._files = [RecordFile(shard, copies) for bucket in split_shards(origins, split) for shard in bucket.files]
         self._firsts = [file.shard.first for file in self._files]
         self._length = sum(file.shard.examples for file in self._files)
-        self.is_remote = any(files.is_remote(own.directory) for own in origins)
+        self.is_remote = any(files.is_remote(origin.directory) for origin in origins)
 
     def __repr__(self) -> str:
         """Grain compares this when it restores an iterator. It stays the same when the dataset is moved."""
@@ -56,7 +58,7 @@ class Source:
     def stored(self, numbers: Sequence[int], bucket: int, wanted: Callable[[str], bool] = bool) -> Features:
         """The wanted features of these records of one bucket, as a batch."""
         if self.is_remote and len(numbers) > 1:
-            with concurrent.futures.ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            with concurrent.futures.ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
                 return self._parsed(list(threads.map(self._record, numbers)), bucket, wanted)
         return self._parsed([self._record(number) for number in numbers], bucket, wanted)
 
@@ -77,9 +79,8 @@ class Source:
     def _parsed(self, records: list[bytes], bucket: int, wanted: Callable[[str], bool]) -> Features:
         shapes, features = record_shapes(self._manifest, bucket), self._manifest["features"]
         try:
-            return examples.parse(
-                records, {own: (features[own]["dtype"], shapes[own]) for own in shapes if wanted(own)}
-            )
+            schema = {name: (features[name]["dtype"], shapes[name]) for name in shapes if wanted(name)}
+            return compact.restored(examples.parse(records, schema), self._manifest, bucket)
         except (KeyError, ValueError) as error:
             raise TpuprepError(
                 f"A record does not match its dataset's schema ({error!r}). `tpuprep verify` names the shard."

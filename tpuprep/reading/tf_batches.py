@@ -2,14 +2,15 @@
 
 import tensorflow as tf
 
+from tpuprep.features import compact
+from tpuprep.features.graph_waveforms import GraphWaveforms
 from tpuprep.features.ops import Features
-from tpuprep.features.waveforms import StoredWaveforms
 from tpuprep.reading import tf_records, tf_schedule
 from tpuprep.reading.request import Request
 from tpuprep.reading.tf_parsing import feature_spec
 
 
-def batches(request: Request, waveforms: StoredWaveforms | None) -> tf.data.Dataset:
+def batches(request: Request, waveforms: GraphWaveforms | None) -> tf.data.Dataset:
     """One host's batches: one for each of its replicas at every step."""
     buckets = range(len(request.pools))
     if request.repeat:
@@ -41,7 +42,7 @@ def batches(request: Request, waveforms: StoredWaveforms | None) -> tf.data.Data
 
 
 def _bucket_batches(
-    request: Request, waveforms: StoredWaveforms | None, bucket: int, steps_done: int, memory: float
+    request: Request, waveforms: GraphWaveforms | None, bucket: int, steps_done: int, memory: float
 ) -> tf.data.Dataset:
     host, indexed, pool = request.host, request.is_indexed, request.pools[bucket]
     size = request.batch_sizes[bucket] // request.replicas
@@ -58,12 +59,12 @@ def _bucket_batches(
         most = -(-pool.records // request.batch_sizes[bucket]) * (request.replicas // host.of)
         rows = rows.concatenate(tf.data.Dataset.from_tensors(nothing).repeat()).take(most).skip(done)
 
-    spec = {name: own for name, own in feature_spec(request.manifest, bucket).items() if request.wants(name)}
+    spec = {name: feature for name, feature in feature_spec(request.manifest, bucket).items() if request.wants(name)}
 
     @tf.autograph.experimental.do_not_convert
     def finish(number: tf.Tensor, row: tf.Tensor | tuple[tf.Tensor, tf.Tensor]) -> Features:
         serialised = row[0] if indexed else row
-        stored = tf.io.parse_example(serialised, spec)
+        stored = compact.restored(tf.io.parse_example(serialised, spec), request.manifest, bucket)
         if waveforms:
             stored = waveforms.as_features(stored, bucket, request.seed, request.draw(bucket, number))
         extras = {"weight": tf.ones_like(serialised, tf.float32)}

@@ -55,17 +55,17 @@ def once(shards: Shards, host: Host, seed: tf.Tensor | None, indexed: bool, memo
 def _listed(stretches: list[Stretch]) -> tf.data.Dataset:
     return tf.data.Dataset.from_tensor_slices(
         (
-            tf.constant([own.shard.path for own in stretches], tf.string),
-            tf.constant(["GZIP" if own.shard.gzip else "" for own in stretches], tf.string),
-            tf.constant([own.skip for own in stretches], tf.int64),
-            tf.constant([own.take for own in stretches], tf.int64),
-            tf.constant([own.shard.first + own.skip for own in stretches], tf.int64),
+            tf.constant([stretch.shard.path for stretch in stretches], tf.string),
+            tf.constant(["GZIP" if stretch.shard.gzip else "" for stretch in stretches], tf.string),
+            tf.constant([stretch.skip for stretch in stretches], tf.int64),
+            tf.constant([stretch.take for stretch in stretches], tf.int64),
+            tf.constant([stretch.shard.first + stretch.skip for stretch in stretches], tf.int64),
         )
     )
 
 
 def _size(stretches: list[Stretch]) -> int:
-    return sum(own.take for own in stretches)
+    return sum(stretch.take for stretch in stretches)
 
 
 def _lanes(stretches: list[Stretch]) -> list[list[Stretch]]:
@@ -120,7 +120,7 @@ def drawn(
         return forever(pool.parts[0], host, seed, indexed, memory, used)
     choices, had = tf_schedule.forever(turns, used)
     parts = zip(pool.parts, pool.shares, had, strict=True)
-    streams = [forever(part, host, seed, indexed, memory * share, own) for part, share, own in parts]
+    streams = [forever(part, host, seed, indexed, memory * share, taken) for part, share, taken in parts]
     return tf.data.Dataset.choose_from_datasets(streams, choices)
 
 

@@ -39,22 +39,24 @@ class Weights:
         if self.temperature is not None and not (isinstance(self.temperature, numbers.Real) and self.temperature > 0):
             raise UsageError(f"temperature is {self.temperature!r}. Give a number above 0, such as 5.")
         values = [1.0] if self.given is None else list(self.given.values())
-        if not (all(isinstance(own, numbers.Real) and 0 <= own < math.inf for own in values) and any(values)):
+        if not (all(isinstance(value, numbers.Real) and 0 <= value < math.inf for value in values) and any(values)):
             raise UsageError(f"The weights are {values}. Give numbers from 0 up, and at least one above 0.")
 
     def pools(self, buckets: Sequence[Shards]) -> list[Pool]:
         """An epoch has as many records as the parts that are drawn, and each part keeps its own mix of lengths."""
         parts, sizes = [bucket.by(self.key) for bucket in buckets], Counter[Hashable]()
-        for own in parts:
-            sizes.update({name: part.total for name, part in own.items()})
+        for shards in parts:
+            sizes.update({name: part.total for name, part in shards.items()})
         weights = self.given or tempered(sizes, self.temperature or 1)
         if not (drawn := {name: size for name, size in sizes.items() if weights[name]}):
             raise UsageError("Nothing that has a weight above 0 has examples in this split. Change the weights.")
         scale, pools = sum(drawn.values()) / sum(weights[name] for name in drawn), []
-        for own in parts:
-            records = {name: scale * weights[name] * own[name].total / drawn[name] for name in own if name in drawn}
+        for shards in parts:
+            records = {
+                name: scale * weights[name] * shards[name].total / drawn[name] for name in shards if name in drawn
+            }
             shares = [count / sum(records.values()) for count in records.values()]
-            pools.append(Pool([own[name] for name in records], shares, math.ceil(round(sum(records.values()), 6))))
+            pools.append(Pool([shards[name] for name in records], shares, math.ceil(round(sum(records.values()), 6))))
         return pools
 
 

@@ -1,7 +1,4 @@
-"""A clip, which becomes a spectrogram.
-
-One that is too long is rejected, since what goes with it would no longer match.
-"""
+"""A clip, which becomes a spectrogram."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -10,25 +7,32 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.jobs.base import Batch, Encoder, FileField
+from beam_pipeline.jobs.base import Batch, Encoder, Field
 from beam_pipeline.jobs.fields import sound
 from beam_pipeline.jobs.fields.clip_reading import ClipReader
 from beam_pipeline.jobs.fields.lengths import LengthLimit, count_lengths, filterable
 from beam_pipeline.jobs.setup import Setup
+from beam_pipeline.rows.content import combined
 from beam_pipeline.rows.counts import IndexCounts, ShardCounts
-from beam_pipeline.rows.table import TEXT, Rows, alive, flags, numbers, present, reject, with_columns
-from beam_pipeline.settings.audio import AudioSettings
+from beam_pipeline.rows.findings import OF_RECORD, OF_SOUND, warn
+from beam_pipeline.rows.hashing import hashes
+from beam_pipeline.rows.table import TEXT, Rows, count_by, flags, numbers, present, reject, with_columns
+from beam_pipeline.settings.sound import SoundSettings
 from tpuprep.errors import TpuprepError, UsageError, counted
-from tpuprep.frontends import frontend
+from tpuprep.frontends import PARAMETERS, VOCODER_RATES, frontend
 from tpuprep.manifest import TRAIN, Manifest
 from transforms.spectrogram import SpectrogramStep
 
 LONGEST_DEFAULT_SECONDS = 40  # The longest clip of LibriSpeech, in dev-other, has 35.2.
-FRONTEND_PARAMETERS = ("frame_length", "frame_step", "fft_length", "mel_bands", "mfcc_count", "min_hz", "max_hz")
 _MOST_TRIMMED = 0.02
-_SAMPLES_AT_ONCE = 20_000_000
 _NO_SOUND_DB = -80
 _TOO_SHORT = "under_min_seconds"
+
+
+def implied_rate(settings: SoundSettings) -> dict[str, Any]:
+    """A vocoder's front end brings its sample rate. A reused graph has its own."""
+    is_open = settings.features in VOCODER_RATES and not settings.given("sample_rate") and not settings.may_inherit()
+    return {"sample_rate": VOCODER_RATES[settings.features or ""]} if is_open else {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,23 +53,32 @@ class ClipOptions:
     channel: int | None
     parameters: Mapping[str, Any]
     min_seconds: float | None
+    track: int | None
 
     @classmethod
-    def of(cls, settings: AudioSettings, default_features: str, prefix: str = "") -> "ClipOptions":
-        parameters = {name: getattr(settings, name) for name in FRONTEND_PARAMETERS}
-        features, rate = settings.features or default_features, settings.sample_rate
-        longest, shortest = settings.max_seconds, settings.min_seconds
-        return cls(prefix, features, rate, longest, settings.normalize, settings.channel, parameters, shortest)
+    def of(cls, settings: SoundSettings, default_features: str, prefix: str = "") -> "ClipOptions":
+        parameters = {name: getattr(settings, name) for name in PARAMETERS}
+        return cls(
+            prefix=prefix,
+            features=settings.features or default_features,
+            sample_rate=settings.sample_rate,
+            max_seconds=settings.max_seconds,
+            normalize=settings.normalize,
+            channel=settings.channel,
+            parameters=parameters,
+            min_seconds=settings.min_seconds,
+            track=settings.track,
+        )
 
     def setting(self, name: str) -> str:
         """The name of one of its settings: only the target's have a prefix."""
         return f"target_{name}" if self.prefix == "target_" else name
 
 
-class Clip(FileField):
+class ClipField(Field):
     """`default_seconds` is the job's length where the user gives none.
 
-    With `sets_bucket`, its frames pick the bucket.
+    With `sets_bucket`, its frames pick the bucket. `filters` are the limits on its length that the user has set.
     """
 
     def __init__(
@@ -80,68 +93,57 @@ class Clip(FileField):
         if samples < made.frame_length:
             raise UsageError(f"--{dashes}max-seconds {self._seconds} is shorter than one frame. Raise it.")
         self.step = SpectrogramStep(prefix, made, samples, options.normalize)
-        self.reader = ClipReader(prefix, made.sample_rate, options.channel, setup.scratch)
+        self.reader = ClipReader(prefix, made.sample_rate, options.channel, setup.scratch, options.track)
         option, fixed_by = f"--{dashes}max-seconds", setup.fixed_by(options.setting("max_seconds"))
         self._limit = LengthLimit(samples / made.sample_rate, "s", option, fixed_by, "too_long", setup.filter_eval)
         self.path_column, self.version_column = f"{prefix}audio", f"{prefix}version"
-        self.hash_column = sound.column(prefix, "hash")
+        self.samples_column, self.noun = f"{prefix}samples", f"{prefix.replace('_', ' ')}clip"
         self.needs_train = bool(self.step.analysed())
         self.filters = {_TOO_SHORT, *["too_long"] * setup.chose(options.setting("max_seconds"))}
         self.columns = {
             **dict.fromkeys(("start", "duration", "needed"), pa.float64()),
             "window": pa.int32(),  # Set where one input gives several examples, and counted from 0.
-            "channel": pa.int32(),
+            **dict.fromkeys(("channel", "track"), pa.int32()),
             f"{prefix}audio": TEXT,
             **{prefix + name: pa.int64() for name in ("bytes", "version", "samples")},
             **sound.columns(prefix),
+            self.reader.digest_column: pa.uint64(),
+            **dict.fromkeys(self.reader.taken_columns, pa.int32()),
+            OF_SOUND: TEXT,
         }
+        self.measures = {f"{prefix}decoded": pa.int64(), f"{prefix}frames": pa.int32(), f"{prefix}cut": pa.bool_()}
 
-    def check(self, rows: Rows) -> Rows:
-        wanted, own = self.options.channel, numbers(rows, "channel")
-        if not wanted:
-            return rows
-        other = (own > 0) & (own != wanted)
-        return reject(rows, other, "no_channel", lambda row: f"it is in channel {own[row]}; leave out --channel")
+    def frames(self, rows: Rows) -> np.ndarray:
+        return self.step.frontend.frames(numbers(rows, self.samples_column))
 
-    def locate(self, rows: Rows) -> Rows:
-        return self.reader.with_versions(rows)
-
-    def probe(self, rows: Rows, splits: Mapping[str, int]) -> Rows:
-        rows = self.refuse_short(self.refuse_long(self.reader.with_lengths(rows, alive(rows), thorough=False)))
-        clip = f"the {self.options.prefix.replace('_', ' ')}clip"
-        return reject(rows, self._frames(rows) < 1, "too_short", f"{clip} is shorter than one frame")
-
-    def listen(self, rows: Rows) -> Rows:
-        step = _SAMPLES_AT_ONCE // self.step.samples + 1
-        batches = (rows.slice(first, step) for first in range(0, len(rows), step))
-        return pa.concat_tables(self.reader.decode(some, self.step.samples)[0] for some in batches)
+    def sound_keys(self, rows: Rows) -> np.ndarray:
+        """The same number for the rows whose clips are equal, once those are decoded."""
+        column = sound.column(self.options.prefix, "hash")
+        others = combined(hashes(rows["id"]), numbers(rows, self.reader.digest_column))
+        return np.where(present(rows, column), numbers(rows, column), others)
 
     def refuse_long(self, rows: Rows) -> Rows:
-        samples = numbers(rows, f"{self.options.prefix}samples")
+        samples = numbers(rows, self.samples_column)
         seconds = np.where(samples > self.step.samples, np.ceil(samples * 1000 / self.reader.rate) / 1000, 0)
         return self._limit.apply(rows, seconds)
 
     def refuse_short(self, rows: Rows) -> Rows:
         """For the rows whose clips have been measured."""
-        seconds, least = numbers(rows, f"{self.options.prefix}samples") / self.reader.rate, self.options.min_seconds
+        seconds, least = numbers(rows, self.samples_column) / self.reader.rate, self.options.min_seconds
         short = (seconds > 0) & (seconds < (least or 0)) & filterable(rows, self._limit.filter_eval)
         return reject(
             rows, short, _TOO_SHORT, lambda row: f"it has {seconds[row]:.3f} s, and --min-seconds is {least:g}"
         )
 
-    def measure(self, rows: Rows) -> Rows:
-        return with_columns(rows, length=self._frames(rows)) if self._sets_bucket else rows
-
     def count(self, rows: Rows, counts: IndexCounts) -> None:
-        column = f"{self.options.prefix}samples"
-        counts.longest[column] = int(numbers(rows, column).max())
-        counts.samples += int(rows[column].fill_null(self.step.samples).to_numpy().sum())
+        counts.longest[self.samples_column] = int(numbers(rows, self.samples_column).max())
+        counts.samples += int(rows[self.samples_column].fill_null(self.step.samples).to_numpy().sum())
 
     def fitted_step(self, counts: IndexCounts) -> SpectrogramStep:
         """Unless its length is fixed, the step shrinks to the longest clip."""
         if self._seconds:
             return self.step
-        longest = int(counts.longest[f"{self.options.prefix}samples"])
+        longest = int(counts.longest[self.samples_column])
         return dataclasses.replace(self.step, samples=max(longest, self.step.frontend.frame_length))
 
     def fit(self, counts: IndexCounts) -> Encoder:
@@ -151,6 +153,7 @@ class Clip(FileField):
         return ClipEncoder(
             step=step,
             reader=self.reader,
+            noun=self.noun,
             reused=self._reused,
             findings=self._findings,
             settings={self.options.setting(name): value for name, value in values.items()},
@@ -158,14 +161,12 @@ class Clip(FileField):
             format_version=2 if self.options.features == "waveform" else 1,
         )
 
-    def _frames(self, rows: Rows) -> np.ndarray:
-        return self.step.frontend.frames(numbers(rows, f"{self.options.prefix}samples"))
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClipEncoder(Encoder):
     step: SpectrogramStep
     reader: ClipReader
+    noun: str
     reused: bool
     findings: bool
 
@@ -185,22 +186,29 @@ class ClipEncoder(Encoder):
                 f"{batch.rows['location'][row]}: --input-fn has made the clip longer, and its end would be lost, since "
                 "lengths are measured on the files. Let the function keep each clip's length, or shorten it."
             )
-        return batch.rows
+        silent = numbers(batch.rows, sound.column(self.step.prefix, "level")) < _NO_SOUND_DB
+        if self.findings and silent.any():  # A file that is silent in itself is a finding, and needs no warning too.
+            silent &= self._may_have_lost_sound(batch.rows)
+        sentence = (
+            "{count} came out silent, such as {examples}. If the files have sound, it lies in another channel, "
+            f"outside the part that is kept, or above {self.reader.rate // 2:,} Hz."
+        )
+        return warn(batch.rows, silent, sentence, self.noun, column=OF_RECORD)
 
-    def count(self, batch: Batch, counts: ShardCounts) -> None:
-        rows, prefix = batch.rows, self.step.prefix
-        count_lengths(self.step.spectrogram, batch.tensors[self.step.length], counts.lengths)
+    def measure(self, batch: Batch) -> Rows:
+        return with_columns(batch.rows, **{f"{self.step.prefix}frames": batch.tensors[self.step.length]})
+
+    def count(self, rows: Rows, counts: ShardCounts) -> None:
+        prefix = self.step.prefix
+        count_lengths(self.step.spectrogram, numbers(rows, f"{prefix}frames"), counts.lengths)
         counts.shortened += int((flags(rows[f"{prefix}cut"]) & ~present(rows, "window")).sum())
+        counts.clips_without_files += int((numbers(rows, f"{prefix}version") == 0).sum())
         if len(rows):
             samples, name = numbers(rows, f"{prefix}decoded"), self.step.waveform
             counts.samples[name] += int(samples.sum())
             counts.extremes.update({(name, sign): int((sign * samples).max()) for sign in (1, -1)})
-            files = (rows[sound.column(prefix, own)].to_pylist() for own in ("format", "rate"))
-            counts.sources.update((name, kind, rate) for kind, rate in zip(*files, strict=True))
-        if len(silent := rows.filter(numbers(rows, sound.column(prefix, "level")) < _NO_SOUND_DB)):
-            if self.findings:  # A file that is silent in itself is a finding, and needs no warning too.
-                silent = silent.filter(self._may_have_lost_sound(silent))
-            counts.oddities.add(f"silent {prefix}clips", *silent["id"].to_pylist())
+            files = count_by(rows, sound.column(prefix, "format"), sound.column(prefix, "rate"))
+            counts.sources.update({(name, kind, rate): count for (kind, rate), count in files.items()})
 
     def _may_have_lost_sound(self, rows: Rows) -> np.ndarray:
         """Whether a clip leaves out some of its file: a stretch, a channel or the high frequencies."""
@@ -216,10 +224,3 @@ class ClipEncoder(Encoder):
             if split["shortened"] > (_MOST_TRIMMED * split["inputs"] if name == TRAIN else 0):
                 advice = "--long-clips window" if self.reused else "--max-seconds or --long-clips window"
                 yield f"{counted(split['shortened'], 'clip')} of {name} had to be trimmed: try {advice}."
-        if examples := written.oddities.of(kind := f"silent {self.step.prefix}clips"):
-            yield (
-                f"{counted(written.oddities.counts[kind], self.step.prefix.replace('_', ' ') + 'clip')} came "
-                "out silent, "
-                f"such as {', '.join(examples)}. If the files have sound, it lies in another channel, outside the part "
-                f"that is kept, or above {self.reader.rate // 2:,} Hz."
-            )

@@ -17,9 +17,9 @@ def tags_for(directions: Sequence[tuple[str, str]]) -> tuple[str, ...]:
 
 
 def with_tags(options: TextOptions, directions: Sequence[tuple[str, str]], setup: Setup) -> TextOptions:
-    """A pretrained model's own tokens for languages are in place already. One target needs no tag."""
+    """A pretrained model's own tokens for languages, or its prompt, are in place already. One target needs no tag."""
     source, target = options.sides
-    if directions and not (source.languages or target.languages):
+    if directions and not (source.languages or target.languages or (setup.model and setup.model.is_decoder)):
         tokenizer, wanted = source.tokenizer, tags_for(directions)
         tokens = tokenizer.first_tokens if tokenizer.vocabulary is None else parse_tokens(tokenizer.vocabulary)
         ids = {token: number for number, token in enumerate(tokens) if token.startswith("<2")}

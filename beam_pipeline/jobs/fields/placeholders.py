@@ -1,14 +1,18 @@
 """Cells that databases and spreadsheets write in place of a value, and columns that hold no text at all."""
 
+import functools
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_pipeline.readers.tables.contents import PRINTED_OBJECT
 from beam_pipeline.rows.counts import IndexCounts
+from beam_pipeline.rows.findings import warn
 from beam_pipeline.rows.table import TEXT, Rows, flags, reject
-from tpuprep.errors import counted
+from tpuprep.errors import TpuprepError
 
 # These are words of no language, so a row that has one is rejected.
 _PLACEHOLDERS = pa.array(
@@ -57,20 +61,33 @@ def reject_placeholders(rows: Rows, column: str) -> Rows:
     return reject(rows, _among(rows, column, _PLACEHOLDERS), "placeholder", detail)
 
 
-def count_doubtful(rows: Rows, sample: Rows, column: str, counts: IndexCounts) -> None:
-    """Counts the cells that may be placeholders and, in the sample, those that are numbers or paths."""
-    doubtful = rows.filter(found) if (found := _among(rows, column, _DOUBTFUL)).any() else rows.slice(0, 0)
-    counts.oddities.add(f"{column} is doubtful", *_shown(doubtful.slice(0, 3), column), count=len(doubtful))
+def warn_of_doubtful(rows: Rows, column: str) -> Rows:
+    """Of the cells that may be placeholders, or printed objects."""
+    starts = pc.binary_slice(rows[column].cast(pa.large_binary()), 0, 1)
+    printed = flags(pc.is_in(starts, pa.array([b"[", b"{"], pa.large_binary()))).copy()
+    if printed.any():
+        printed[printed] = [bool(PRINTED_OBJECT.match(cell)) for cell in rows[column].filter(printed).to_pylist()]
+    for chosen, guess, remedy in (
+        (_among(rows, column, _DOUBTFUL), "stand for a missing value", "drop them"),
+        (printed, "be a printed list or dict", "take what is meant out of them"),
+    ):
+        sentence = f"{{count}} may {guess}, such as {{example}}: they are kept as text, and --row-fn can {remedy}."
+        rows = warn(rows, chosen, sentence, column, shown=functools.partial(_shown, rows, column))
+    return rows
+
+
+def count_not_text(sample: Rows, column: str, counts: IndexCounts) -> None:
+    """Counts the cells that are numbers or paths."""
     cells = [cell.strip()[:300] for cell in sample[column].to_pylist()]
     for kind, pattern in _NO_TEXT.items():
-        found = np.array([bool(pattern.fullmatch(cell)) for cell in cells], bool)
-        counts.oddities.add(
-            f"{column} is {kind}", *_shown(sample.filter(found).slice(0, 3), column), count=int(found.sum())
+        found = [row for row, cell in enumerate(cells) if pattern.fullmatch(cell)]
+        counts.not_text.add(
+            f"{column} is {kind}", *(_shown(sample, column, row) for row in found[:3]), count=len(found)
         )
 
 
-def _shown(rows: Rows, column: str) -> list[str]:
-    return [f"{row[column][:60]!r} at {row['location']}" for row in rows.select([column, "location"]).to_pylist()]
+def _shown(rows: Rows, column: str, row: int) -> str:
+    return f"{rows[column][row].as_py()[:60]!r} at {rows['location'][row]}"
 
 
 def no_text(counts: IndexCounts, column: str, sampled: int) -> tuple[str, bool] | None:
@@ -78,17 +95,17 @@ def no_text(counts: IndexCounts, column: str, sampled: int) -> tuple[str, bool] 
 
     Whole numbers can: there are corpora of spoken digits.
     """
-    share = {kind: counts.oddities.counts[f"{column} is {kind}"] / max(sampled, 1) for kind in _NO_TEXT}
+    share = {kind: counts.not_text.counts[f"{column} is {kind}"] / max(sampled, 1) for kind in _NO_TEXT}
     for kind in (kind for kind in ("numbers", "paths") if share[kind] >= 0.9):
-        evidence = f"Nearly all the {column}s are {kind}, such as {counts.oddities.of(f'{column} is {kind}')[0]}"
+        evidence = f"Nearly all the {column}s are {kind}, such as {counts.not_text.of(f'{column} is {kind}')[0]}"
         return evidence, kind == "paths" or share["decimal numbers"] >= 0.5
     return None
 
 
-def doubtful_warning(counts: IndexCounts, column: str) -> list[str]:
-    kind = f"{column} is doubtful"
-    return [
-        f"{counted(counts.oddities.counts[kind], column)} may stand for a missing value, such as {example}: "
-        "they are kept as text, and --row-fn can drop them."
-        for example in counts.oddities.of(kind)[:1]
-    ]
+def refuse_no_text(counts: IndexCounts, column: str, sampled: int, open_columns: Mapping[str, str]) -> None:
+    """Stops if such a column can hardly be meant, and a reader has picked it by itself."""
+    if (found := no_text(counts, column, sampled)) and found[1] and (option := open_columns.get(column)):
+        of_files = " If those files hold the transcripts, call their column text_path." * (
+            column == "transcript" and "are paths" in found[0]
+        )
+        raise TpuprepError(f"{found[0]}. Name the right column with {option}, which also lets this one pass.{of_files}")

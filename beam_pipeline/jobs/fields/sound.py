@@ -9,7 +9,7 @@ import xxhash
 
 from beam_pipeline.rows.findings import MEASURED
 from beam_pipeline.rows.table import TEXT, Rows, with_columns
-from tpuprep.audio import Source
+from tpuprep.audio import Original
 
 SILENT_DB = -60
 _SHORTEST_WITH_PAUSES = 2  # Seconds.
@@ -55,7 +55,7 @@ def with_sounds(rows: Rows, prefix: str, sounds: Mapping[int, Sound]) -> Rows:
     return with_columns(rows, **dict(zip(columns(prefix), values, strict=True))) if sounds else rows
 
 
-def measure(samples: np.ndarray, rate: int, source: Source) -> Sound:
+def measure(samples: np.ndarray, rate: int, source: Original) -> Sound:
     """`samples` are those that are kept, at `rate`."""
     top, bottom = float(source.samples.max(initial=-np.inf)), float(source.samples.min(initial=np.inf))
     # A constant offset has power, and makes no sound.

@@ -21,6 +21,7 @@ from tpuprep.errors import UsageError
 from transforms.sequences import Side, WrittenIn
 from transforms.text_edits import Lowercase
 from transforms.tokenizers import Tokenizer
+from transforms.wording import Wording
 
 
 class SideOptions(NamedTuple):
@@ -28,7 +29,6 @@ class SideOptions(NamedTuple):
 
     `space` is how a vocabulary of characters that is made here spells the space. `ends` closes its ids with the end
     token, whatever the job's other sides do. `tags` are tokens for languages, for a vocabulary that is made here.
-    `alphabet` has the only characters that its text may have.
     """
 
     column: str
@@ -38,7 +38,6 @@ class SideOptions(NamedTuple):
     space: str = " "
     ends: bool = False
     tags: tuple[str, ...] = ()
-    alphabet: str | None = None
     written_in: WrittenIn = WrittenIn()
 
 
@@ -69,13 +68,16 @@ class TextOptions:
     buckets: int | None
     bucket_boundaries: tuple[int, ...]
     max_unknown_rate: float
-    alphabets: Mapping[str, str]
     warnings: tuple[str, ...]
+    keep_empty: bool = False
 
     def digests(self) -> list[str]:
         """Stand for the vocabularies that are imported or reused."""
         contents = (side.tokenizer.model or side.tokenizer.vocabulary or b"" for side in self.sides)
-        return [*(hashlib.sha256(own).hexdigest() for own in contents), *(own.digest() for own in self.files.values())]
+        return [
+            *(hashlib.sha256(content).hexdigest() for content in contents),
+            *(files.digest() for files in self.files.values()),
+        ]
 
 
 def text_options(
@@ -90,13 +92,13 @@ def text_options(
     # --tokenizer is for the sides that import nothing, if there are any.
     asked = settings.tokenizer if all(side.vocab for side in sides.values()) else None
     chosen = {
-        name: _side(name, own, own.tokenizer or asked, settings, setup, default, ends or own.ends)
-        for name, own in sides.items()
+        name: _side(name, side, side.tokenizer or asked, settings, setup, default, ends or side.ends)
+        for name, side in sides.items()
     }
-    made = [own.side for own in chosen.values()]
+    made = [choice.side for choice in chosen.values()]
     warnings = (
         *_idle_settings(settings, [side.tokenizer for side in made]),
-        *(w for own in chosen.values() for w in own.warnings),
+        *(w for choice in chosen.values() for w in choice.warnings),
     )
     if not setup.earlier:
         _check_first_tokens(settings, [side.tokenizer for side in made if side.tokenizer.vocabulary is None])
@@ -105,8 +107,8 @@ def text_options(
     return TextOptions(
         sides=tuple(made),
         imported={name: source for name, side in sides.items() if (source := side.vocab or settings.model)},
-        references={name: own.reference for name, own in chosen.items() if own.reference},
-        files={name: own.files for name, own in chosen.items() if own.files},
+        references={name: choice.reference for name, choice in chosen.items() if choice.reference},
+        files={name: choice.files for name, choice in chosen.items() if choice.files},
         model_limit=setup.model.most_tokens if setup.model else None,
         max_length=settings.max_length,
         vocab_size=settings.vocab_size,
@@ -118,7 +120,6 @@ def text_options(
         buckets=settings.buckets,
         bucket_boundaries=tuple(settings.bucket_boundaries),
         max_unknown_rate=settings.max_unknown_rate,
-        alphabets={name: side.alphabet for name, side in sides.items() if side.alphabet},
         warnings=() if setup.earlier else tuple(dict.fromkeys(warnings)),
     )
 
@@ -146,13 +147,17 @@ def _side(
     if not published and (files := _published_files(name, vocab, setup)):
         published = published_vocabulary.imported(files, name, ends)
 
+    wording = published.wording if published and published.wording else Wording(prefix)
     if published:
         _refuse_contradictions(published, asked, settings.uppercase)
         options = (
-            {} if prefix else {own: getattr(plain, own) for own in ("lowercase", "uppercase", "split_punctuation")}
+            {}
+            if wording
+            else {setting: getattr(plain, setting) for setting in ("lowercase", "uppercase", "split_punctuation")}
         )
         tokenizer: Tokenizer = dataclasses.replace(published.tokenizer, **options)
-        side = Side(name, given.column, tokenizer, published.before, published.after, prefix, plain if prefix else None)
+        casing = plain if wording else None
+        side = Side(name, given.column, tokenizer, published.before, published.after, wording, casing)
         side = dataclasses.replace(side, language_input=published.language_input, languages=published.languages)
     else:
         tokenizer = dataclasses.replace(plain, tags=given.tags, reserved=tuple(settings.reserved_tokens))
@@ -163,7 +168,7 @@ def _side(
             )
             if tokenizer.lowercase and settings.given("lowercase") and not settings.lowercase:
                 raise UsageError(f"{vocab} is uncased, so its text has to be lower-cased. Leave --no-lowercase out.")
-        side = Side(name, given.column, tokenizer, *_own_frame(name, tokenizer, ends), prefix)
+        side = Side(name, given.column, tokenizer, *_own_frame(name, tokenizer, ends), wording)
 
     side = dataclasses.replace(side, cleaning=cleaning, written_in=given.written_in if cleaning.case else WrittenIn())
     warnings = list(published_vocabulary.model_beside(vocab, tokenizer)) if vocab and not setup.earlier else []
@@ -237,7 +242,7 @@ def _idle_settings(settings: TextSettings, tokenizers: list[Tokenizer]) -> tuple
             "it is for a sentencepiece or wordpiece vocabulary of several languages",
         ),
         "sentencepiece_type": (
-            any(own.kind == "sentencepiece" for own in made_here),
+            any(tokenizer.kind == "sentencepiece" for tokenizer in made_here),
             "no SentencePiece model is trained",
         ),
     }

@@ -4,14 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beam_pipeline.jobs.pretrained.whisper import Whisper
 from beam_pipeline.jobs.setup import Setup
 from beam_pipeline.readers.base import TRANSLATION
 from beam_pipeline.readers.tables.columns import is_off
 from beam_pipeline.readers.tables.languages import matching_codes
-from beam_pipeline.rows.table import OTHER_COLUMN, TEXT, Rows, with_columns
+from beam_pipeline.rows.table import OTHER_COLUMN, TEXT
 from beam_pipeline.settings import AsrSettings
 from tpuprep.errors import UsageError
 
@@ -29,20 +28,13 @@ class Translations:
     def columns(self) -> Mapping[str, pa.DataType]:
         return dict.fromkeys((OTHER_COLUMN + self.name, TRANSLATION, *[ORIGINAL] * self.replaces), TEXT)
 
-    def placed(self, rows: Rows) -> Rows:
-        """The rows with their translations in the job's own column."""
-        texts = pc.coalesce(rows[TRANSLATION], rows[OTHER_COLUMN + self.name])
-        if self.replaces:
-            return with_columns(rows, transcript=texts, **{ORIGINAL: rows["transcript"].fill_null("")})
-        return with_columns(rows, **{TRANSLATION: texts})
-
 
 def translations_for(settings: AsrSettings, setup: Setup) -> Translations | None:
     """A corpus for speech translation gives them unasked, unless the data is for a model that would not take them."""
     named, languages = settings.translation_column, [reader.translated_into for reader in setup.readers]
-    is_whisper, offered = isinstance(setup.model, Whisper), [own is not None for own in languages]
+    is_whisper, offered = isinstance(setup.model, Whisper), [language is not None for language in languages]
     if is_whisper and settings.task == "translate" and not is_off(named):
-        for language in (own for own in languages if own and not matching_codes(own, ["en"])):
+        for language in (code for code in languages if code and not matching_codes(code, ["en"])):
             raise UsageError(
                 f"Whisper translates only into English, and these translations are in {language}. Leave --task out."
             )

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beam_pipeline.jobs.fields import sound
-from beam_pipeline.jobs.fields.clip import Clip
+from beam_pipeline.jobs.fields.clip import ClipField
 from beam_pipeline.jobs.findings import ratios
-from beam_pipeline.jobs.findings.base import Inspector, by_language, quoted
+from beam_pipeline.jobs.findings.base import Inspector, Kind, by_language, quoted
 from beam_pipeline.rows.counts import Norms, within
 from beam_pipeline.rows.findings import Finding, Found
 from beam_pipeline.rows.table import Rows, count_by, flags, is_noise
@@ -23,19 +23,30 @@ _SLACK_SECONDS = 0.7  # A clip of one word may be mostly a pause.
 _SYLLABIC = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Ethiopic}]"
 
 
-class _Listener(Inspector):
-    listens = True
+class SoundInspector(Inspector):
+    """One that judges what is measured of a clip. `said` is the column of its text or label."""
 
-    def __init__(self, clip: Clip) -> None:
-        self._prefix, self._rate = clip.options.prefix, clip.reader.rate
-        self._clip = f"the {self._prefix.replace('_', ' ')}clip"
+    needs_audio = True
+
+    def __init__(self, clip: ClipField, said: str = "") -> None:
+        self._prefix, self._rate, self._clip, self._said = (
+            clip.options.prefix,
+            clip.reader.rate,
+            f"the {clip.noun}",
+            said,
+        )
+        self.reads = [*sound.columns(self._prefix), *filter(None, [said])]
 
     def _measured(self, rows: Rows, name: str) -> np.ndarray:
         return rows[sound.column(self._prefix, name)].to_numpy()
 
 
-class ClipInspector(_Listener):
-    kinds = ("silent", "clipped", "low_sample_rate")
+class ClipInspector(SoundInspector):
+    kinds = {
+        "silent": Kind("Silent, or nearly so", 2),
+        "clipped": Kind("Clipped", 3),
+        "low_sample_rate": Kind("A lower sample rate than the rest", 4),
+    }
 
     def tally(self, rows: Rows, norms: Norms) -> None:
         rates = count_by(rows, sound.column(self._prefix, "rate"))
@@ -61,27 +72,32 @@ class ClipInspector(_Listener):
             yield row, Finding("low_sample_rate", rate, detail, -rate)
 
 
-class SameAudio(_Listener):
-    """Of equal clips, an evaluation example or else the first one read stands, and the others are findings.
+class SameAudio(SoundInspector):
+    """Of equal clips, an evaluation example or else the first one read stands, and the others are findings."""
 
-    `said` is the column of the text or label.
-    """
-
-    kinds = ("duplicate_audio", "leaked_audio")
-
-    def __init__(self, clip: Clip, said: str | None = None) -> None:
-        super().__init__(clip)
-        self._said = said
+    kinds = {
+        "leaked_audio": Kind("The same audio in two splits", 1),
+        "duplicate_audio": Kind("The same audio twice", 5),
+    }
 
     def judge(self, rows: Rows, norms: Norms) -> Iterator[Found]:
         _, groups, sizes = np.unique(self._measured(rows, "hash"), return_inverse=True, return_counts=True)
         places = np.flatnonzero((sizes[groups] > 1) & (self._measured(rows, "level") >= sound.SILENT_DB))
         names = ["id", "split", "input", "line", "location", *filter(None, [self._said])]
+        names += {"batch"} & set(rows.schema.names)
         listed = dict(zip(places.tolist(), rows.select(names).take(places).to_pylist(), strict=True))
 
         def rank(row: int) -> tuple[Any, ...]:
-            own = listed[row]
-            return groups[row], own["split"] == TRAIN, own["input"], own["line"] or 0, own["location"], own["id"]
+            example = listed[row]
+            return (
+                groups[row],
+                example["split"] == TRAIN,
+                np.inf if example.get("batch") is None else example["batch"],
+                example["input"],
+                example["line"] or 0,
+                example["location"],
+                example["id"],
+            )
 
         for _, equal in itertools.groupby(sorted(listed, key=rank), groups.__getitem__):
             first, *copies = equal
@@ -95,14 +111,10 @@ class SameAudio(_Listener):
                 yield row, Finding(kind, len(copies) + 1, detail, differs, more)
 
 
-class SpeakingRate(_Listener):
+class SpeakingRate(SoundInspector):
     """Scripts with one character for a syllable have a usual rate of their own, even if no language is given."""
 
-    kinds = ("speaking_rate",)
-
-    def __init__(self, clip: Clip, column: str) -> None:
-        super().__init__(clip)
-        self._column = column
+    kinds = {"speaking_rate": Kind("Too much or too little text for the clip", 10)}
 
     def tally(self, rows: Rows, norms: Norms) -> None:
         for group, _, characters, seconds in self._groups(rows):
@@ -121,17 +133,18 @@ class SpeakingRate(_Listener):
             for row in np.flatnonzero(distances > np.log(_MOST_TIMES_THE_USUAL_RATE)).tolist():
                 rate = round(float(characters[row] / seconds[row]), 2)
                 detail = (
-                    f"the {self._column} has {characters[row]:,} characters for {seconds[row]:.1f} s, "
+                    f"the {self._said} has {characters[row]:,} characters for {seconds[row]:.1f} s, "
                     f"which is {rate:g} a second where {usual.ratio:.1f} is usual"
                 )
                 yield int(places[row]), Finding("speaking_rate", rate, detail, float(distances[row]))
 
     def _groups(self, rows: Rows) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
         for language, places, some in by_language(rows):
-            texts, seconds = some[self._column], self._measured(some, "seconds")
+            texts, seconds = some[self._said], self._measured(some, "seconds")
             characters, is_syllabic = (
                 pc.utf8_length(texts).to_numpy(),
                 flags(pc.match_substring_regex(texts, _SYLLABIC)),
             )
             for name, chosen in (("letters", ~is_syllabic), ("syllables", is_syllabic)):
+                chosen = chosen & (characters > 0)
                 yield f"{language} {name}", places[chosen], characters[chosen], seconds[chosen]

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.jobs.findings.base import Inspector, by_language, spaced
+from beam_pipeline.jobs.findings.base import Inspector, Kind, by_language, spaced
 from beam_pipeline.jobs.findings.identifier import identifier
+from beam_pipeline.readers.tables.languages import name_of
 from beam_pipeline.rows.byte_columns import offsets_of
 from beam_pipeline.rows.counts import Norms, within
 from beam_pipeline.rows.findings import Finding, Found
@@ -39,10 +40,13 @@ _CHINESE = ("zh", "wuu", "yue")  # In writing, the identifier takes these for ea
 class LanguageInspector(Inspector):
     """What is usual comes from a sample, and not from what the user has called the language."""
 
-    kinds = ("other_script", "other_language")
+    kinds = {
+        "other_script": Kind("Another script than the rest", 31),
+        "other_language": Kind("Another language than the rest", 32),
+    }
 
     def __init__(self, column: str) -> None:
-        self._column = column
+        self._column, self.reads = column, [column]
 
     def tally(self, rows: Rows, norms: Norms) -> None:
         for group, _, texts in self._groups(rows):
@@ -50,11 +54,11 @@ class LanguageInspector(Inspector):
                 norms.scripts[group, _script(text)] += 1
             long = texts.filter(pc.greater_equal(pc.binary_length(texts), _LEAST_BYTES))
             norms.languages.update(
-                (group, identifier().classify(own)[0]) for own in _beginnings(spaced(long, _IDENTIFIED_FOR_NORMS))
+                (group, identifier().classify(text)[0]) for text in _beginnings(spaced(long, _IDENTIFIED_FOR_NORMS))
             )
             content = np.frombuffer(" ".join(_beginnings(spaced(texts, _COUNTED_FOR_NORMS))).encode(), np.uint8)
             pairs, counts = np.unique(content[:-1] + 256 * content[1:].astype(np.uint16), return_counts=True)
-            norms.byte_pairs.update({(group, own): n for own, n in zip(pairs.tolist(), counts.tolist(), strict=True)})
+            norms.byte_pairs.update({(group, pair): n for pair, n in zip(pairs.tolist(), counts.tolist(), strict=True)})
 
     def judge(self, rows: Rows, norms: Norms) -> Iterator[Found]:
         for group, places, texts in self._groups(rows):
@@ -92,6 +96,7 @@ class LanguageInspector(Inspector):
         order = np.flatnonzero(np.diff(offsets_of(texts)) >= _LEAST_BYTES)
         order = np.setdiff1d(order, list(known), assume_unique=True)
         order, found = order[np.argsort(-surprise[order], kind="stable")], dict[int, Finding]()
+        rest = " or ".join(map(name_of, usual))
         alike = {*usual, *(_CHINESE if set(usual) & set(_CHINESE) else ())}
         for first in range(0, len(order), _IDENTIFIED_AT_ONCE):
             some, before = order[first : first + _IDENTIFIED_AT_ONCE], len(found)
@@ -100,7 +105,7 @@ class LanguageInspector(Inspector):
                     continue
                 (language, best), *others = identifier().rank(text)
                 if (margin := best - next(score for name, score in others if name in usual)) > _LEAST_MARGIN:
-                    detail = f"the {self._column} seems to be {language}, and the rest {' or '.join(usual)}"
+                    detail = f"the {self._column} seems to be {name_of(language)}, and the rest {rest}"
                     found[row] = Finding("other_language", round(margin, 1), detail, margin, {"language": language})
             if len(found) - before < 2:
                 break

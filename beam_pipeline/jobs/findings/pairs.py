@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow.compute as pc
 
-from beam_pipeline.jobs.findings import drift, ratios
-from beam_pipeline.jobs.findings.base import Inspector, by_language, quoted
+from beam_pipeline.jobs.findings import ratios
+from beam_pipeline.jobs.findings.base import Inspector, Kind, by_language, quoted
 from beam_pipeline.rows.counts import Norms
 from beam_pipeline.rows.findings import Finding, Found
 from beam_pipeline.rows.table import Rows, flags
-from tpuprep.errors import counted
 
 _TWO_WORDS = r"\pL\PL*\s\PL*\pL|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{4}"  # A name or a number may stay as it is.
 _MOST_TIMES_THE_USUAL_RATIO = 2.5
@@ -19,18 +18,12 @@ _SLACK_CHARACTERS = 8  # "Go." may be "Allez-y !".
 
 
 class PairInspector(Inspector):
-    kinds = ("copied_source", "length_ratio")
-
-    def in_order(self, rows: Rows) -> Iterator[Found]:
-        for _, places, some in by_language(rows):
-            for first, end, offset in drift.stretches(some["source"], some["target"]):
-                start, line = some["location"][first].as_py(), some["line"][first].as_py() or 0
-                detail = (
-                    f"from {start} on, each target seems to belong to the source "
-                    f"{counted(abs(offset), 'line')} {'above' if offset > 0 else 'below'} it"
-                )
-                for number, row in enumerate(places[first:end].tolist()):
-                    yield row, Finding("drift", offset, detail, -1e12 * number - line, {"starts_at": start})
+    kinds = {
+        "drift": Kind("The sides have drifted apart", 20),  # Found by a step of its own, `FindDrift`.
+        "copied_source": Kind("The target copies the source", 21),
+        "length_ratio": Kind("One side is far too long for the other", 22),
+    }
+    reads = ("source", "target")
 
     def tally(self, rows: Rows, norms: Norms) -> None:
         for language, _, some in by_language(rows):

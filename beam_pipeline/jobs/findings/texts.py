@@ -10,17 +10,16 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from beam_pipeline.jobs.fields.texts import Texts
-from beam_pipeline.jobs.findings.base import Inspector, quoted
+from beam_pipeline.jobs.findings.base import Inspector, Kind, quoted
 from beam_pipeline.jobs.findings.languages import LanguageInspector
-from beam_pipeline.jobs.setup import Setup
 from beam_pipeline.jobs.vocabularies import unknown
 from beam_pipeline.rows.byte_columns import offsets_of
 from beam_pipeline.rows.counts import IndexCounts, Norms, ShardCounts
 from beam_pipeline.rows.findings import Finding, Found
 from beam_pipeline.rows.table import Rows, equal, flags
-from tpuprep.cleaning import any_token
 from tpuprep.errors import counted
 from tpuprep.manifest import TRAIN, Manifest
+from tpuprep.text_ops import any_token
 from transforms.sequences import Side
 
 _MARKUP = (
@@ -38,23 +37,27 @@ def _misread(first: int, last: int, code_page: str) -> str:
 
 # UTF-8 that was read by a code page has one of these. Only such texts are given to ftfy, which decides.
 _MAY_BE_GARBLED = "|".join(
-    [_LOST, "\xc3 ", *(_misread(0xC2, 0xC5, own) + _misread(0x80, 0xBF, own) for own in _CODE_PAGES)]
-    + [_misread(0xC6, 0xF4, own) + _misread(0x80, 0xBF, own) + "[^ -~]" for own in _CODE_PAGES]
+    [_LOST, "\xc3 ", *(_misread(0xC2, 0xC5, page) + _misread(0x80, 0xBF, page) for page in _CODE_PAGES)]
+    + [_misread(0xC6, 0xF4, page) + _misread(0x80, 0xBF, page) + "[^ -~]" for page in _CODE_PAGES]
 )
 
 
-def text_inspectors(field: Texts, setup: Setup) -> list[Inspector]:
-    appends = bool(setup.earlier and setup.earlier.grows)
+def text_inspectors(field: Texts) -> list[Inspector]:
     return [
-        own for side in field.sides for own in (TextInspector(field, side, appends), LanguageInspector(side.column))
+        inspector for side in field.sides for inspector in (TextInspector(field, side), LanguageInspector(side.column))
     ]
 
 
 class TextInspector(Inspector):
-    kinds = ("garbled", "markup")
+    kinds = {
+        "garbled": Kind("Garbled encoding", 30),
+        "markup": Kind("Left-over markup", 33),
+        "unseen_characters": Kind("Characters that only evaluation has", 92, of_corpus=True),
+        "unknown_tokens": Kind("The commonest unknown tokens", 93, of_corpus=True),
+    }
 
-    def __init__(self, field: Texts, side: Side, appends: bool) -> None:
-        self._field, self._side, self._appends = field, side, appends
+    def __init__(self, field: Texts, side: Side) -> None:
+        self._field, self._side, self.reads = field, side, field.made_from
 
     def judge(self, rows: Rows, norms: Norms) -> Iterator[Found]:
         """What the user's own cleaning mends is no finding."""
@@ -66,7 +69,7 @@ class TextInspector(Inspector):
 
         texts = self._side.cleaning.mended(self._field.raw_text(rows.take(places), column))
         texts = tf.strings.regex_replace(texts, any_token(reserved), "") if reserved else texts
-        for row, text in zip(places.tolist(), (own.decode() for own in texts.numpy()), strict=True):
+        for row, text in zip(places.tolist(), (encoded.decode() for encoded in texts.numpy()), strict=True):
             for kind, found in (
                 ("garbled", re.findall(_LOST, text) or badness.BADNESS_RE.findall(text)),
                 ("markup", re.findall(_MARKUP, text)),
@@ -75,10 +78,10 @@ class TextInspector(Inspector):
                     yield row, Finding(kind, len(found), f"the {column} has {quoted(found[0])}", len(found))
 
     def count(self, rows: Rows, splits: Collection[str], counts: IndexCounts) -> None:
-        """An append does not know the characters that the dataset has already."""
-        for split in rows["split"].unique().to_pylist() if len(splits) > 1 and not self._appends else ():
-            some = rows if (chosen := equal(rows, "split", split)).all() else rows.filter(chosen)
-            counts.characters.update((self._side.column, split, own) for own in self._characters(some))
+        if len(splits) > 1:
+            for split in rows["split"].unique().to_pylist():
+                some = rows if (chosen := equal(rows, "split", split)).all() else rows.filter(chosen)
+                counts.characters.update((self._side.column, split, character) for character in self._characters(some))
 
     def of_corpus(
         self, manifest: Manifest, index: IndexCounts, written: ShardCounts
@@ -87,13 +90,14 @@ class TextInspector(Inspector):
         found: dict[str, set[str]] = {}
         for _, split, character in (key for key in index.characters if key[0] == column):
             found.setdefault(split, set()).add(character)
-        for split in sorted(found) if TRAIN in found else ():
-            if unseen := sorted(found[split] - found[TRAIN]):
-                detail = (
-                    f"the {column} of {split} has {counted(len(unseen), 'character')} that train lacks: "
-                    f"{quoted(' '.join(unseen), 2 * _SHOWN)}"
-                )
-                yield split, Finding("unseen_characters", len(unseen), detail, len(unseen), {"characters": unseen})
+        if TRAIN in found:
+            for split in sorted(found):
+                if unseen := sorted(found[split] - found[TRAIN]):
+                    detail = (
+                        f"the {column} of {split} has {counted(len(unseen), 'character')} that train lacks: "
+                        f"{', '.join(map(repr, unseen[:_SHOWN]))}{', ...' * (len(unseen) > _SHOWN)}"
+                    )
+                    yield split, Finding("unseen_characters", len(unseen), detail, len(unseen), {"characters": unseen})
         if tokens := unknown.commonest(written.tokens, name, _SHOWN):
             count = written.tokens.unknown[name]
             detail = f"{count:,} of {written.tokens.all[name]:,} {name} tokens are unknown"

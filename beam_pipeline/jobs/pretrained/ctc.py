@@ -1,7 +1,6 @@
 """wav2vec 2.0, HuBERT and WavLM, which take samples and are trained with CTC over characters."""
 
 import dataclasses
-import json
 import math
 from collections.abc import Mapping
 
@@ -48,24 +47,27 @@ class CtcModel(Model):
 
     def kept_files(self, tokens: list[str]) -> Mapping[str, bytes]:
         if not self._has_new_vocab:
-            return self.files.contents
+            return self._with_language().contents
         config = dict(zip(("pad_token", "unk_token", "bos_token", "eos_token"), SPECIALS, strict=True))
         config |= {"word_delimiter_token": WORD_DELIMITER, "tokenizer_class": "Wav2Vec2CTCTokenizer"}
-        new = {
-            VOCAB: {token: number for number, token in enumerate(tokens)},
-            TOKENIZER_CONFIG: config | {"processor_class": "Wav2Vec2Processor"},
-        }
-        written = {name: json.dumps(own, ensure_ascii=False, indent=1).encode() for name, own in new.items()}
-        return {**self.files.without(*SPECIAL_TOKEN_FILES).contents, **written}
+        files = self.files.without(*SPECIAL_TOKEN_FILES)
+        files = files.with_json(VOCAB, {token: number for number, token in enumerate(tokens)})
+        return files.with_json(TOKENIZER_CONFIG, config | {"processor_class": "Wav2Vec2Processor"}).contents
+
+    def _with_language(self) -> ModelFiles:
+        """Otherwise the processor of a model with a vocabulary for each language would load its English one."""
+        if "language" not in self.info:
+            return self.files
+        config = self.files.json(TOKENIZER_CONFIG) | {"target_lang": self.info["language"]}
+        return self.files.with_json(TOKENIZER_CONFIG, config)
 
     def _read_vocabulary(self, language: str | None) -> None:
         files, ids = self.files, self.files.json(VOCAB)
-        if any(isinstance(own, dict) for own in ids.values()):  # One for each language, as MMS has.
+        if any(isinstance(entry, dict) for entry in ids.values()):  # One for each language, as MMS has.
             if not language:
                 raise UsageError(f"--model {self.name} needs --language. {languages.some_of(ids)}")
-            own = ids[languages.model_code("--language", language, ids, self.name)]
-            contents = {**files.without("added_tokens.json").contents, VOCAB: json.dumps(own).encode()}
-            files = dataclasses.replace(files, contents=contents)
+            self.info["language"] = code = languages.model_code("--language", language, ids, self.name)
+            files = files.without("added_tokens.json").with_json(VOCAB, ids[code])
         else:
             self.fixed["language"] = None
         read = read_tokenizer(files)

@@ -41,8 +41,8 @@ class Family:
 AS_SAVED = Family()
 BYTE_LEVEL = Family("bytes", ("bos",), ("eos",))
 CHARACTERS = Family("characters", (), ())
-MARIAN = Family("marian", (), ("eos",), ">>(.+)<<")
-M2M_100 = Family("m2m100", (LANGUAGE,), ("eos",), "__(.+)__", tuple(f"__{code}__" for code in _M2M_100.split()))
+MARIAN = Family("marian", (), ("eos",), r">>(\w+)<<")
+M2M_100 = Family("m2m100", (LANGUAGE,), ("eos",), "__([a-z]{2,3})__", tuple(f"__{code}__" for code in _M2M_100.split()))
 WHISPER = Family("bytes", language_token=r"<\|([a-z]{2,3})\|>", control_token=r"<\|[\w.]+\|>")
 WITHOUT_TOKENIZER_JSON = (CHARACTERS, MARIAN, M2M_100)
 _MBART_TOKEN = "([a-z]{2}_[A-Z]{2})"
@@ -58,7 +58,7 @@ _BY_CLASS = {
     "MBartTokenizer": Family("fairseq", (), ("eos", LANGUAGE), _MBART_TOKEN, tuple(_MBART_25.split()), True),
     "MBart50Tokenizer": Family("fairseq", (LANGUAGE,), ("eos",), _MBART_TOKEN, tuple(_MBART_50.split())),
     "MT5Tokenizer": _T5,
-    "NllbTokenizer": Family(None, (LANGUAGE,), ("eos",), "([a-z]{3}_[A-Z][a-z]{3})"),
+    "NllbTokenizer": Family("nllb", (LANGUAGE,), ("eos",), "([a-z]{3}_[A-Z][a-z]{3})"),
     "PreTrainedTokenizer": AS_SAVED,
     "RobertaTokenizer": BYTE_LEVEL,
     "T5Tokenizer": _T5,

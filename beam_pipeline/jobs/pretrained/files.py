@@ -13,13 +13,14 @@ from tpuprep.errors import TpuprepError, UsageError, size_text
 
 MOST_BYTES = 100_000_000
 CONFIG, TOKENIZER, TOKENIZER_CONFIG, VOCAB = "config.json", "tokenizer.json", "tokenizer_config.json", "vocab.json"
+CHAT_TEMPLATE = "chat_template.jinja"
 # What tokeniser files were before tokenizer.json.
 OLDER_FILES = (VOCAB, "merges.txt", "vocab.txt", "spiece.model", "sentencepiece.bpe.model")
 MARIAN_FILES = ("source.spm", "target.spm", "target_vocab.json")
 SPECIAL_TOKEN_FILES = (TOKENIZER_CONFIG, "special_tokens_map.json", "added_tokens.json")
 _NAMES = (
     *(CONFIG, "generation_config.json", "preprocessor_config.json", "processor_config.json", "normalizer.json"),
-    *(TOKENIZER, *SPECIAL_TOKEN_FILES, *OLDER_FILES, *MARIAN_FILES),
+    *(TOKENIZER, CHAT_TEMPLATE, *SPECIAL_TOKEN_FILES, *OLDER_FILES, *MARIAN_FILES),
 )
 
 
@@ -77,7 +78,13 @@ class ModelFiles:
         return json_object(self.read("preprocessor_config.json"), f"preprocessor_config.json of {self.name}")
 
     def without(self, *files: str) -> "ModelFiles":
-        return dataclasses.replace(self, contents={n: own for n, own in self.contents.items() if n not in files})
+        return dataclasses.replace(
+            self, contents={n: content for n, content in self.contents.items() if n not in files}
+        )
+
+    def with_json(self, file: str, content: Mapping[str, Any]) -> "ModelFiles":
+        written = json.dumps(content, ensure_ascii=False, indent=1).encode()
+        return dataclasses.replace(self, contents={**self.contents, file: written})
 
     def digest(self) -> str:
         each = sorted((file, hashlib.sha256(content).hexdigest()) for file, content in self.contents.items())
@@ -112,29 +119,54 @@ def read_limited(path: str) -> bytes | None:
 
 def in_folder(folder: str, name: str | None = None, revision: str | None = None) -> ModelFiles:
     found = {file: read_limited(f"{folder}/{file}") for file in _NAMES}
-    return ModelFiles(name or folder, {file: own for file, own in found.items() if own is not None}, revision)
+    return ModelFiles(
+        name or folder, {file: content for file, content in found.items() if content is not None}, revision
+    )
 
 
-def fetch(model: str, revision: str | None) -> ModelFiles:
+def fetch(model: str, revision: str | None, option: str = "--model") -> ModelFiles:
     if not is_path(model):
-        return _from_hub(model, revision)
+        return _from_hub(model, revision, option)
     if revision:
         raise UsageError(f"--model-revision is for a model on the hub, and {model} is a folder. Leave it out.")
     if not storage.is_folder(model):
-        raise TpuprepError(f"--model {model} is no folder. Give the folder that holds {CONFIG}, or a name on the hub.")
+        raise TpuprepError(f"{option} {model} is no folder. Give the folder that holds {CONFIG}, or a name on the hub.")
     return in_folder(model)
 
 
-def _from_hub(model: str, revision: str | None) -> ModelFiles:
+def _from_hub(model: str, revision: str | None, option: str) -> ModelFiles:
+    """The files are asked for by name, as Transformers does, since a mirror of the hub may not list them."""
     import huggingface_hub.utils  # It takes a while to import, and most runs do without it.
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    def failure_of(file: str) -> Exception | None:
+        """None if the file has come, or the model has no such file. A mirror says that with a bare 403 or 404."""
+        try:
+            huggingface_hub.hf_hub_download(model, file, revision=commit)
+        except LocalEntryNotFoundError as error:
+            answer = getattr(error.__cause__, "response", None)
+            return None if answer is not None and answer.status_code in (403, 404) else error
+        except EntryNotFoundError:
+            pass
+        return None
 
     try:
         with huggingface_hub.utils.disable_progress_bars():
-            folder = huggingface_hub.snapshot_download(model, revision=revision, allow_patterns=list(_NAMES))
+            was_cached = isinstance(huggingface_hub.try_to_load_from_cache(model, CONFIG, revision=revision), str)
+            folder = os.path.dirname(huggingface_hub.hf_hub_download(model, CONFIG, revision=revision))
+            commit = os.path.basename(folder)
+            unknown = [
+                file for file in _NAMES if not huggingface_hub.try_to_load_from_cache(model, file, revision=commit)
+            ]
+            failures = list(filter(None, storage.each(failure_of, unknown, remote=True)))
+        # Where the hub is out of reach altogether, the cache is all that there is.
+        if failures and not (was_cached and len(failures) == len(unknown)):
+            raise failures[0]
     except Exception as error:  # Its own errors have no common base, and it lets those of its HTTP library pass.
         cause = str(error).strip().partition("\n")[0][:200]
         raise TpuprepError(
-            f"--model {model} is no folder here, and cannot be had from the hub ({type(error).__name__}: {cause}). "
-            "Check the name and any --model-revision, set HF_TOKEN for a private model, or give a folder."
+            f"{option} {model} is no folder here, and cannot be had from the hub ({type(error).__name__}: {cause}). "
+            f"Check the name{' and any --model-revision' * bool(revision)}, "
+            "set HF_TOKEN for a private model, or give a folder."
         ) from None
-    return in_folder(str(folder), model, os.path.basename(str(folder)))
+    return in_folder(folder, model, commit)

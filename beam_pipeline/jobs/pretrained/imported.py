@@ -39,7 +39,7 @@ def imported(found: ModelFiles, side: str, ends: bool) -> Published:
     """
     family = families.family_of(found)
     if TOKENIZER not in found:
-        by_file = next(own for file, own in _FAMILY_BY_FILE.items() if file in found)
+        by_file = next(family for file, family in _FAMILY_BY_FILE.items() if file in found)
         family = family if family and family.older_files == by_file.older_files else by_file
     elif family is None or family in families.WITHOUT_TOKENIZER_JSON:
         family = families.AS_SAVED

@@ -18,6 +18,7 @@ class Model:
 
     Attributes:
         job: The one that prepares data for it.
+        is_decoder: Whether it takes a source and its target as one sequence.
         sides: The tokeniser of each side that it has one for.
         fixed: The value of each setting that it leaves no choice in.
         most_tokens: The longest sequence that it takes.
@@ -25,6 +26,7 @@ class Model:
     """
 
     job: ClassVar[str]
+    is_decoder: ClassVar[bool] = False
 
     def __init__(self, files: ModelFiles) -> None:
         self.files, self.name = files, files.name

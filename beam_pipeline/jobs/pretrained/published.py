@@ -13,6 +13,7 @@ from beam_pipeline.jobs.pretrained.reference import Reference
 from tpuprep.errors import TpuprepError
 from tpuprep.vocabulary import format_tokens, on_one_line
 from transforms.pretrained import PretrainedTokenizer
+from transforms.wording import Wording
 
 # How each role is spelt, where the files do not say.
 SPELLINGS = {
@@ -40,7 +41,7 @@ def cannot_reproduce(files: ModelFiles, part: object) -> TpuprepError:
 class Published(NamedTuple):
     """One side's tokeniser, the library that it must agree with, and the ids that go around a text.
 
-    The last two are those of `Side`, for a text whose language differs from row to row.
+    The rest are those of `Side`: for a text whose language differs from row to row, and for a prompt.
     """
 
     tokenizer: PretrainedTokenizer
@@ -49,6 +50,7 @@ class Published(NamedTuple):
     after: tuple[int, ...] = ()
     language_input: str = ""
     languages: tuple[tuple[str, int], ...] = ()
+    wording: Wording = Wording()
 
 
 class TokenizerFiles(abc.ABC):
@@ -57,7 +59,9 @@ class TokenizerFiles(abc.ABC):
     def __init__(self, files: ModelFiles, family: Family, ids: dict[str, int], added: Collection[str]) -> None:
         """`added` are the tokens among which any languages, and others that steer a model, are."""
         self.files, self.family, self.ids = files, family, ids
-        self._steering = [ids[own] for own in added if family.control_token and re.fullmatch(family.control_token, own)]
+        self._steering = [
+            ids[token] for token in added if family.control_token and re.fullmatch(family.control_token, token)
+        ]
         candidates = (*family.language_tokens, *added) if family.language_token else ()
         matches = (re.fullmatch(family.language_token or "", token) for token in candidates)
         self.languages = {match[1]: ids[match[0]] for match in matches if match and match[0] in ids}
@@ -65,7 +69,7 @@ class TokenizerFiles(abc.ABC):
     def role(self, name: str) -> int | None:
         """The id of the token for a role, such as "eos", if there is one."""
         spellings = (self.files.special_token(name), *SPELLINGS[name])
-        return next((self.ids[own] for own in spellings if own and own in self.ids), None)
+        return next((self.ids[spelling] for spelling in spellings if spelling and spelling in self.ids), None)
 
     def frame(self, language: int | None = None) -> Frame:
         """Without a language, its place is left out."""

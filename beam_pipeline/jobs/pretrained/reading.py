@@ -27,7 +27,7 @@ def read_tokenizer(files: ModelFiles, side: str = "target", family: Family | Non
     try:
         if family in (families.MARIAN, families.M2M_100):
             return _PiecesAndIds(files, family, side)
-        return _ForTokenizers(files, family)
+        return ForTokenizers(files, family)
     except Unsupported as part:
         raise cannot_reproduce(files, part) from None
     except TpuprepError:
@@ -38,7 +38,7 @@ def read_tokenizer(files: ModelFiles, side: str = "target", family: Family | Non
         ) from None
 
 
-class _ForTokenizers(TokenizerFiles):
+class ForTokenizers(TokenizerFiles):
     """What Transformers runs with the `tokenizers` library."""
 
     def __init__(self, files: ModelFiles, family: Family) -> None:
@@ -53,9 +53,9 @@ class _ForTokenizers(TokenizerFiles):
             original.pre_tokenizer = pre_tokenizers.Sequence(steps)
         self._add_listed_tokens(files)
         if family != families.AS_SAVED:
-            special = {own for role in SPELLINGS for own in (files.special_token(role), *SPELLINGS[role])}
+            special = {spelling for role in SPELLINGS for spelling in (files.special_token(role), *SPELLINGS[role])}
             special -= {"", *self._added()}
-            original.add_special_tokens([own for own in sorted(special) if original.token_to_id(own) is not None])
+            original.add_special_tokens([token for token in sorted(special) if original.token_to_id(token) is not None])
         ids = older_files.checked_ids(original.get_vocab(), f"The tokeniser of {files.name}")
         super().__init__(files, family, ids, self._added())
 
@@ -64,6 +64,14 @@ class _ForTokenizers(TokenizerFiles):
             return super().frame(language)
         ids, owners = (encoded := self._original.encode("a")).ids, encoded.sequence_ids
         return tuple(ids[: owners.index(0)]), tuple(ids[len(ids) - owners[::-1].index(0) :])
+
+    def special_tokens(self) -> dict[int, str]:
+        added = self._original.get_added_tokens_decoder()
+        return {number: token.content for number, token in added.items() if token.special}
+
+    def ids_of(self, text: str) -> tuple[int, ...]:
+        """Special tokens count as such here."""
+        return tuple(self._original.encode(text, add_special_tokens=False).ids)
 
     def _compiled(self, tokens: Sequence[str], control_ids: frozenset[int]) -> tuple[PretrainedTokenizer, Reference]:
         saved = self._original.to_str()
@@ -80,8 +88,8 @@ class _ForTokenizers(TokenizerFiles):
     def _add_listed_tokens(self, files: ModelFiles) -> None:
         known = set(self._added())
         listed = {number: token for number, token in files.added_tokens().items() if token["content"] not in known}
-        fields = ({name: own[name] for name in _ADDED_TOKEN_FIELDS if name in own} for own in listed.values())
-        self._original.add_tokens([tokenizers.AddedToken(**own) for own in fields])
+        fields = ({name: token[name] for name in _ADDED_TOKEN_FIELDS if name in token} for token in listed.values())
+        self._original.add_tokens([tokenizers.AddedToken(**arguments) for arguments in fields])
         for number, token in listed.items():
             if self._original.token_to_id(token["content"]) != number:
                 raise Unsupported(f"the added token {token['content']!r}, whose id {number} does not follow the others")
@@ -98,7 +106,9 @@ class _PiecesAndIds(TokenizerFiles):
         processor_of(self._model)  # A damaged one fails here.
         is_separate = side == "target" and config.get("separate_vocabs")
         ids = older_files.vocab(files, "target_vocab.json" if is_separate else VOCAB)
-        self._added = {} if is_separate else {own["content"]: number for number, own in files.added_tokens().items()}
+        self._added = (
+            {} if is_separate else {token["content"]: number for number, token in files.added_tokens().items()}
+        )
         ids = self._added | ids | {token: number for number, token in enumerate(family.language_tokens, len(ids))}
         super().__init__(files, family, ids, ids)
 

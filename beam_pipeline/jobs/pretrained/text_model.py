@@ -21,6 +21,10 @@ class TextModel(Model):
 
     def __init__(self, files: ModelFiles, settings: TranslationSettings) -> None:
         super().__init__(files)
+        if settings.prompt:
+            raise UsageError(
+                f"--prompt is for a decoder-only model, and {self.name} has an encoder. Use --source-prefix."
+            )
         self._type, self._is_marian = self.info["type"], families.family_of(files) == families.MARIAN
         if positions := files.config.get("max_position_embeddings"):
             self.most_tokens = positions - _SKIPPED_POSITIONS.get(self._type, 0)
@@ -55,12 +59,12 @@ class TextModel(Model):
         if self._is_marian:
             for source, target in settings.directions():
                 self._marian_language(files, {"source": source, "target": target}, settings.source_prefix)
-        for side, own in self.sides.items():
-            if OWN_LANGUAGE in (*own.before, *own.after):
+        for side, published in self.sides.items():
+            if OWN_LANGUAGE in (*published.before, *published.after):
                 name, names = ("source", sources) if side == "source" and not self._is_marian else ("target", targets)
                 codes = [languages.model_code("--languages", name, files.languages, self.name) for name in names]
                 ids = tuple(zip(names, (files.languages[code] for code in codes), strict=True))
-                self.sides[side] = own._replace(language_input=f"{name}_language", languages=ids)
+                self.sides[side] = published._replace(language_input=f"{name}_language", languages=ids)
 
     def _framed(
         self,
@@ -97,9 +101,9 @@ class TextModel(Model):
         """A model for several targets is told which one at the start of the source. Others know their languages."""
         has_several = len(files.languages) > 1
         for side, name in codes.items():
-            own = str(self.files.tokenizer_config.get(f"{side}_lang"))
-            if name and re.fullmatch("[a-z]{2}", own) and not (has_several and side == "target"):
-                languages.model_code(f"--{side}-language", name, [own], self.name)
+            known_code = str(self.files.tokenizer_config.get(f"{side}_lang"))
+            if name and re.fullmatch("[a-z]{2}", known_code) and not (has_several and side == "target"):
+                languages.model_code(f"--{side}-language", name, [known_code], self.name, written=False)
         is_in_prefix = (prefix or "").startswith(">>")
         if is_in_prefix and codes["target"]:
             raise UsageError("--source-prefix and --target-language both name the target's language. Give one.")

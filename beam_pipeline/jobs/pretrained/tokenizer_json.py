@@ -25,6 +25,8 @@ _SCORE_STEP = 2.0**-16
 _SPACE_IN_FRONT = Replace("^[^ ]", r" \0")
 _PLAIN_SPACES = Replace(f"[{text.WHITESPACE.replace(' ', '')}]", " ")
 _SPLIT_PUNCTUATION = Replace(f"[{text.PUNCTUATION}]", r" \0 ")
+_LLAMA_SPACES = r"|\s*[\r\n]+|\s+(?!\S)|\s+"  # How the patterns of Llama 3 and Qwen end.
+_NO_LINE_BREAK = f"[{text.WHITESPACE.translate(dict.fromkeys((10, 13)))}]"
 
 
 class Unsupported(Exception):
@@ -35,24 +37,24 @@ def compiled(
     spec: Spec, original: tokenizers.Tokenizer, tokens: Sequence[str], control_ids: frozenset[int]
 ) -> PretrainedTokenizer:
     """`spec` is `original` as that library saves it, and `tokens` has the token of each id."""
-    splitting, word_edits = _splitting(_parts(spec["pre_tokenizer"], "pretokenizers"))
+    edits = tuple(edit for part in _parts(spec["normalizer"], "normalizers") for edit in _edits(part))
+    splitting = _splitting(_parts(spec["pre_tokenizer"], "pretokenizers"), edits)
     added, added_after_edits = [], []
     for token in (token for token in spec["added_tokens"] if token["id"] not in control_ids):
         if token["single_word"]:
             raise Unsupported(f"the added token {token['content']!r}, which counts only as a whole word")
-        own = AddedToken(token["content"], token["id"], token["lstrip"], token["rstrip"])
+        added_token = AddedToken(token["content"], token["id"], token["lstrip"], token["rstrip"])
         if token["normalized"] and original.normalizer:
-            added_after_edits.append(own._replace(text=original.normalizer.normalize_str(own.text)))
+            added_after_edits.append(added_token._replace(text=original.normalizer.normalize_str(added_token.text)))
         else:
-            added.append(own)
+            added.append(added_token)
     tokenizer = PretrainedTokenizer(
         "",
         added=tuple(added),
-        edits=tuple(edit for part in _parts(spec["normalizer"], "normalizers") for edit in _edits(part)),
+        edits=edits,
         added_after_edits=tuple(added_after_edits),
-        word_edits=word_edits,
-        splitting=splitting,
         control_ids=control_ids,
+        **splitting,
     )
     return _with_model(tokenizer, spec["model"], tokens)
 
@@ -60,7 +62,7 @@ def compiled(
 def _parts(part: Spec | None, key: str) -> list[Spec]:
     if part is None:
         return []
-    return [inner for own in part[key] for inner in _parts(own, key)] if part["type"] == "Sequence" else [part]
+    return [inner for child in part[key] for inner in _parts(child, key)] if part["type"] == "Sequence" else [part]
 
 
 def _edits(part: Spec) -> Iterator[Edit]:
@@ -106,35 +108,52 @@ def _pattern(given: Spec) -> str:
     raise Unsupported(f"the regular expression {given['Regex']!r}")
 
 
-def _splitting(parts: Sequence[Spec]) -> tuple[str, tuple[Edit, ...]]:
-    """How a text becomes words, and the edits that come first."""
+def _splitting(parts: Sequence[Spec], edits: Sequence[Edit]) -> dict[str, Any]:
+    """How a text becomes words, as the fields of a tokeniser."""
+    marks = (Replace(WORD_START, " "), _SPACE_IN_FRONT)
     match parts:
         case [{"type": "ByteLevel", "use_regex": True, "add_prefix_space": space}]:
-            return "bytes", (_SPACE_IN_FRONT,) * space
+            return {"splitting": "bytes", "word_edits": (_SPACE_IN_FRONT,) * space}
+        case [{"type": "Digits"} as digits, {"type": "ByteLevel", "use_regex": True, "add_prefix_space": False}]:
+            return {"splitting": "bytes", "set_apart": r"\p{N}" if digits["individual_digits"] else r"\p{N}+"}
+        case [
+            {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False},
+            {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False},
+        ] if pattern.endswith(_LLAMA_SPACES):
+            pattern = pattern.replace(r"|\s+(?!\S)", "").replace(r"[^\s", f"[^{text.WHITESPACE}").replace(r"\s", SPACE)
+            return {"splitting": "bytes", "word_pattern": _pattern({"Regex": pattern}), "last_space": _NO_LINE_BREAK}
+        case [] | [{"type": "Split", "pattern": {"String": " "}}] if Replace(re.escape(" "), WORD_START) in edits[-1:]:
+            return {"splitting": "none"}  # As Gemma has it: no space is left to split at.
         case [*first, {"type": "Metaspace", "replacement": "\u2581", "prepend_scheme": "always", "split": True}]:
-            marks = (Replace(WORD_START, " "), _SPACE_IN_FRONT)
             if not first:
-                return "marks", marks
+                return {"splitting": "marks", "word_edits": marks}
             if first == [{"type": "WhitespaceSplit"}]:
                 ends, between = Replace("^ +| +$", ""), Replace(f" +{WORD_START}|  +", " ")
-                return "marks", (_PLAIN_SPACES, ends, between, *marks)
+                return {"splitting": "marks", "word_edits": (_PLAIN_SPACES, ends, between, *marks)}
         case [{"type": "BertPreTokenizer"}]:
-            return "spaces", (_SPLIT_PUNCTUATION, _PLAIN_SPACES)
+            return {"splitting": "spaces", "word_edits": (_SPLIT_PUNCTUATION, _PLAIN_SPACES)}
         case [{"type": "WhitespaceSplit"}]:
-            return "spaces", (_PLAIN_SPACES,)
+            return {"splitting": "spaces", "word_edits": (_PLAIN_SPACES,)}
         case [{"type": "FixedLength", "length": 1}]:
-            return "characters", ()
-    named = [f"{part['type']}({', '.join(f'{k}={v}' for k, v in part.items() if k != 'type')})" for part in parts]
-    raise Unsupported(f"the pre-tokeniser {' + '.join(named)[:300]}" if parts else "its lack of a pre-tokeniser")
+            return {"splitting": "characters"}
+    if not parts:
+        raise Unsupported("its lack of a pre-tokeniser")
+    named = " and ".join(
+        part["type"] + (f" whose prepend_scheme is {part['prepend_scheme']}" if "prepend_scheme" in part else "")
+        for part in parts
+    )
+    raise Unsupported(f"the pre-tokeniser {named}, by which it splits words")
 
 
 def _with_model(tokenizer: PretrainedTokenizer, model: Spec, tokens: Sequence[str]) -> PretrainedTokenizer:
     kind, by_bytes = model["type"], tokenizer.splitting == "bytes"
     unk_id = model["unk_id"] if kind == "Unigram" else model["vocab"].get(model["unk_token"])
-    if by_bytes and kind == "BPE" and model["vocab"].keys() >= set(BYTE_LETTERS):
+    missing = "".join(letter for letter in BYTE_LETTERS if letter not in model["vocab"]) if by_bytes else ""
+    if by_bytes and kind == "BPE" and not (missing and (unk_id is not None or model["ignore_merges"])):
         unk_id = None
+        tokenizer = dataclasses.replace(tokenizer, missing_letters=missing, whole_words_first=model["ignore_merges"])
     elif by_bytes:
-        raise Unsupported(f"a byte-level {kind} model, unless it is BPE and has every byte")
+        raise Unsupported(f"a byte-level {kind} model that is no plain BPE, or has an unknown token for some bytes")
     elif unk_id is None:
         raise Unsupported(f"a {kind} model without an unknown token, which drops the characters that it lacks")
     tokenizer = dataclasses.replace(tokenizer, unk_id=unk_id)
@@ -148,7 +167,7 @@ def _with_model(tokenizer: PretrainedTokenizer, model: Spec, tokens: Sequence[st
             scores = {piece: round(score / _SCORE_STEP) * _SCORE_STEP for piece, score in model["vocab"]}
             content = _piece_model(piece_models.UNIGRAM, tokenizer, tokens, scores, model["byte_fallback"])
             return dataclasses.replace(tokenizer, kind="sentencepiece", model=content)
-        case {"type": "BPE"}, "marks" | "bytes":
+        case {"type": "BPE"}, "marks" | "bytes" | "none":
             _check_bpe(model, by_bytes)
             # SentencePiece joins the pair that gives the piece with the best score, which is here the earliest merge.
             scores = {"".join(pair): -rank for rank, pair in reversed(list(enumerate(model["merges"], 1)))}
@@ -159,7 +178,7 @@ def _with_model(tokenizer: PretrainedTokenizer, model: Spec, tokens: Sequence[st
 
 
 def _check_bpe(model: Spec, by_bytes: bool) -> None:
-    for name in ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "ignore_merges"):
+    for name in ("dropout", "continuing_subword_prefix", "end_of_word_suffix", *["ignore_merges"] * (not by_bytes)):
         if model[name]:
             raise Unsupported(f"BPE with {name}")
     if not (by_bytes or model["fuse_unk"]):

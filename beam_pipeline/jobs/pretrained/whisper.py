@@ -77,7 +77,7 @@ class Whisper(Model):
     def _language_and_task(self, settings: AsrSettings) -> tuple[int, ...]:
         task = self._id(settings.task or "transcribe")
         for name in settings.languages:
-            languages.model_code("--languages", name, self.languages, self.name)
+            languages.model_code("--languages", name, self.languages, self.name, written=False)
         if settings.has_languages():
             return OWN_LANGUAGE, task
         if not settings.language:
@@ -85,7 +85,8 @@ class Whisper(Model):
                 f"--model {self.name} is told the language that is spoken. Give it as in --language en, or name "
                 "the column that holds it with --language-column."
             )
-        return self.languages[languages.model_code("--language", settings.language, self.languages, self.name)], task
+        code = languages.model_code("--language", settings.language, self.languages, self.name, written=False)
+        return self.languages[code], task
 
     def _nothing_for_english(self, settings: AsrSettings) -> tuple[int, ...]:
         is_english = not settings.language or matching_codes(settings.language, ["en"])

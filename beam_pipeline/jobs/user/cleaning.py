@@ -5,14 +5,12 @@ Lengths are measured and vocabularies trained before the graph exists, so `--inp
 
 import dataclasses
 import functools
-import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from beam_pipeline.files.manifests import read_graph
 from beam_pipeline.jobs.reuse import Earlier
 from beam_pipeline.jobs.user.graph import GraphFunctions, cleaned_name
 from beam_pipeline.rows.hashing import string_tensor
@@ -35,9 +33,7 @@ def texts_of_column(
     strings = {name: name for name in columns}
     strings |= {name: OTHER_COLUMN + name for name, kind in kept.items() if kind in ("text", "label")}
     if earlier and earlier.manifest["graph"].get("user", {}).get("cleaned"):
-        return _ThroughSavedGraph(
-            strings, earlier.directory, json.dumps([earlier.manifest["graph"], earlier.manifest["fingerprint"]])
-        )
+        return functools.partial(_through_saved_graph, strings, earlier)
     if not functions.input_fn:
         return as_it_came
     inputs: dict[str, dict[str, Any]] = {name: {"kind": "waveform"} for name in waveforms}
@@ -64,7 +60,7 @@ class _ThroughFunction:
         try:
             with _TRACING:
                 traced = self._traced
-            return traced({name: string_tensor(rows[own]) for name, own in self.strings.items()})[column]
+            return traced({name: string_tensor(rows[source]) for name, source in self.strings.items()})[column]
         except Exception as error:
             raise code.failure(error, f"{code.option} {code.name} fails") from None
 
@@ -82,22 +78,11 @@ class _ThroughFunction:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
 
-@dataclasses.dataclass(frozen=True)
-class _ThroughSavedGraph:
-    """A reused graph holds the function, so the user's file is not needed. `record` is that graph's, as JSON."""
-
-    strings: Mapping[str, str]
-    directory: str
-    record: str
-
-    def __call__(self, rows: Rows, column: str) -> tf.Tensor:
-        with _TRACING:
-            graph, inputs = _saved_graph(self.directory, self.record)
-        strings = {name: string_tensor(rows[own]) for name, own in self.strings.items()}
-        return graph.transform_fn(with_dummies(inputs, strings))[cleaned_name(column)] if len(rows) else strings[column]
-
-
-@functools.lru_cache(maxsize=1)
-def _saved_graph(directory: str, record: str) -> tuple[Any, Mapping[str, Any]]:
-    info = json.loads(record)[0]
-    return read_graph(directory, info), info["inputs"]
+def _through_saved_graph(columns: Mapping[str, str], earlier: Earlier, rows: Rows, column: str) -> tf.Tensor:
+    """A reused graph holds the function, so the user's file is not needed."""
+    strings = {name: string_tensor(rows[source]) for name, source in columns.items()}
+    if not len(rows):
+        return strings[column]
+    return earlier.graph().transform_fn(with_dummies(earlier.manifest["graph"]["inputs"], strings))[
+        cleaned_name(column)
+    ]

@@ -77,7 +77,7 @@ class UserCode:
         except Exception as error:
             raise code.failure(error, f"{option} {value} cannot be loaded") from None
         if not callable(getattr(module, name, None)):
-            functions = [own for own, member in vars(module).items() if inspect.isfunction(member)]
+            functions = [member_name for member_name, member in vars(module).items() if inspect.isfunction(member)]
             raise UsageError(f"{option}: {place} has no function {name}.{suggest(name, functions)}")
         sources = _sources_near(module)
         digest = _digest([name.encode(), *sources.values()])
@@ -101,8 +101,10 @@ class UserCode:
         told = "".join(traceback.format_exception(error))
         lines = re.findall(r'File "([^"\n]+)", line (\d+)', told)
         file = os.path.basename(self.place) if self.place.endswith(".py") else f"{self.place.rpartition('.')[2]}.py"
-        own = [(path, line) for path, line in lines if os.path.basename(path) == file and not _is_ours(path)]
-        where = f" at {self.place if self.place.endswith('.py') else own[-1][0]}:{own[-1][1]}" if own else ""
+        in_file = [(path, line) for path, line in lines if os.path.basename(path) == file and not _is_ours(path)]
+        where = (
+            f" at {self.place if self.place.endswith('.py') else in_file[-1][0]}:{in_file[-1][1]}" if in_file else ""
+        )
         cause = str(error).strip()
         # TensorFlow puts its own account of the stack before the cause.
         cause = (
@@ -163,7 +165,10 @@ def _sources_near(module: types.ModuleType | None) -> dict[str, bytes]:
             if top not in _OURS and (top == package or not str(root).startswith(_INSTALLED)):
                 stems = (root.joinpath(*parts[:end]) for end in range(1, len(parts) + 1))
                 waiting += (
-                    own for stem in stems for own in (Path(f"{stem}.py"), stem / "__init__.py") if own.is_file()
+                    candidate
+                    for stem in stems
+                    for candidate in (Path(f"{stem}.py"), stem / "__init__.py")
+                    if candidate.is_file()
                 )
     return dict(sorted(sources.items()))
 

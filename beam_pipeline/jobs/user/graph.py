@@ -13,6 +13,7 @@ import tensorflow_transform as tft
 from beam_pipeline.jobs.user.code import UserCode
 from tpuprep.errors import TpuprepError
 from tpuprep.manifest import FEATURE_NAME
+from tpuprep.manifest_types import Feature, Graph
 from transforms.recipe import Analyzers, GraphStep, Lookup, Tensors, VocabularyRule, graph_inputs, preprocess
 
 _INT32 = np.iinfo(np.int32)
@@ -52,7 +53,7 @@ class UserGraph:
 
     is_used: bool = False
     outputs: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
-    specs: Mapping[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    specs: Mapping[str, Feature] = dataclasses.field(default_factory=dict)
     booleans: Collection[str] = ()
     analysed: Collection[str] = ()
     cleaned: Collection[str] = ()
@@ -60,7 +61,7 @@ class UserGraph:
     changed_audio: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of_earlier(cls, graph: Mapping[str, Any]) -> "UserGraph":
+    def of_earlier(cls, graph: Graph) -> "UserGraph":
         """From the `graph` entry of a `dataset.json`."""
         if not (saved := graph.get("user")):
             return cls()
@@ -139,11 +140,13 @@ class GraphFunctions:
             failing[0] = self.input_fn
             inputs = self.changed_inputs(raw)
             for name in self._cleaned(steps):
-                if others := [own for own in _sources(inputs[name], raw) if raw[own].dtype != tf.string]:
+                if others := [source for source in _sources(inputs[name], raw) if raw[source].dtype != tf.string]:
                     raise ValueError(f"its {name} depends on {others[0]}, and a text may depend only on texts")
             if tf.compat.v1.get_collection("tft_tensor_replacements"):
                 raise ValueError("it calls an analyser, which only --preprocessing-fn may")
-            clips = [name for name, own in inputs.items() if isinstance(own, tf.RaggedTensor) and own is not raw[name]]
+            clips = [
+                name for name, spec in inputs.items() if isinstance(spec, tf.RaggedTensor) and spec is not raw[name]
+            ]
             found["changed_audio"] = {name: _sources(inputs[name], raw) for name in clips}
             failing[0] = self.preprocessing_fn or self.input_fn
             outputs = preprocess(steps, _StandInAnalyzers(), inputs)
@@ -151,10 +154,13 @@ class GraphFunctions:
             stored = {name: _stored(value) for name, value in more.items()}
             found["outputs"] = {name: _sources(value, raw) for name, value in stored.items()}
             found["specs"] = {
-                name: {"dtype": own.dtype.name, "shape": own.shape[1:].as_list()} for name, own in stored.items()
+                name: {"dtype": tensor.dtype.name, "shape": tensor.shape[1:].as_list()}
+                for name, tensor in stored.items()
             }
             found["booleans"] = [name for name, value in more.items() if value.dtype == tf.bool]
-            found["needed"] = [own for step in steps for name in step.analysed() for own in _sources(inputs[name], raw)]
+            found["needed"] = [
+                source for step in steps for name in step.analysed() for source in _sources(inputs[name], raw)
+            ]
             found["has_text_ops"] = bool(
                 _TEXT_OP.search(tf.compat.v1.get_default_graph().as_graph_def().SerializeToString())
             )
@@ -228,7 +234,7 @@ def _type_specs(inputs: Mapping[str, Mapping[str, Any]]) -> dict[str, tf.TypeSpe
 
 def _as_dict(result: Any) -> Tensors:
     if not isinstance(result, Mapping) or not all(
-        isinstance(name, str) and tf.is_tensor(own) for name, own in result.items()
+        isinstance(name, str) and tf.is_tensor(value) for name, value in result.items()
     ):
         raise ValueError(f"it must return a dict of tensors by their names, and returns {str(result)[:80]}")
     return dict(result)
@@ -247,10 +253,12 @@ def _stored(value: tf.Tensor) -> tf.Tensor:
 
 def _sources(value: Any, raw: Mapping[str, Any]) -> list[str]:
     """The inputs that a tensor is computed from."""
-    names = {own.op: name for name, input in raw.items() for own in tf.nest.flatten(input, expand_composites=True)}
-    seen, waiting = set(), [own.op for own in tf.nest.flatten(value, expand_composites=True)]
+    names = {
+        tensor.op: name for name, input in raw.items() for tensor in tf.nest.flatten(input, expand_composites=True)
+    }
+    seen, waiting = set(), [tensor.op for tensor in tf.nest.flatten(value, expand_composites=True)]
     while waiting:
         if (op := waiting.pop()) not in seen:
             seen.add(op)
-            waiting += () if op in names else (own.op for own in op.inputs)
+            waiting += () if op in names else (tensor.op for tensor in op.inputs)
     return [name for name in raw if any(names.get(op) == name for op in seen & names.keys())]

@@ -37,10 +37,10 @@ class RowFunction:
 
     def __call__(self, rows: Rows) -> Rows:
         """A row that the reader has rejected is not shown to the function."""
-        own = [field for field in rows.schema if not field.name.startswith(OTHER_COLUMN)]
+        job_fields = [field for field in rows.schema if not field.name.startswith(OTHER_COLUMN)]
         edited = [row if row["reason"] else self._edited(row) for row in rows.to_pylist()]
         others = sorted({name for row in edited for name in row if name.startswith(OTHER_COLUMN)})
-        return pa.Table.from_pylist(edited, pa.schema([*own, *((name, TEXT) for name in others)]))
+        return pa.Table.from_pylist(edited, pa.schema([*job_fields, *((name, TEXT) for name in others)]))
 
     def _edited(self, row: Row) -> Row:
         ours = {name: name for name in (*_ABOUT, *self.fields)} | {name.partition(":")[2]: name for name in self.shapes}

@@ -6,6 +6,7 @@ import random
 import sentencepiece
 import tensorflow as tf
 import tensorflow_text
+from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
 
 from tpuprep.vocabulary import on_one_line
 
@@ -39,13 +40,14 @@ def suits_fast_op(model: bytes) -> bool:
     It knows only plain unigram models. Byte fallback, user-defined symbols and unusual whitespace settings
     are found by trying it on every piece. Two splits with the same pieces tie, and either will do.
     """
+    if ModelProto.FromString(model).trainer_spec.model_type != TrainerSpec.UNIGRAM:
+        return False
     reference = processor_of(model)
     pieces = pieces_of(model)
     random.Random(0).shuffle(pieces)
     starts = range(0, len(pieces), _PIECES_IN_A_SENTENCE)
     sentences = _AWKWARD + ["".join(pieces[n : n + _PIECES_IN_A_SENTENCE]).replace("\u2581", " ") for n in starts]
     try:
-        reference.nbest_encode("a", nbest_size=2)  # Only a unigram model can.
         ids = tensorflow_text.FastSentencepieceTokenizer(model).tokenize(tf.constant(sentences))
     except (RuntimeError, ValueError, tf.errors.OpError):
         return False

@@ -1,7 +1,7 @@
 """Which tokens a vocabulary lacks, and what would help."""
 
-import collections
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -16,27 +16,31 @@ _SHOWN = 5
 _MOST_IN_A_LANGUAGE = 0.02
 
 
-def unknown_tokens(tokenizer: Tokenizer, texts: tf.Tensor, ids: Sequence[Sequence[int]]) -> Iterator[str]:
-    """The text of each token that became unknown. `ids` are those of the texts, without a start token."""
+def unknown_tokens(tokenizer: Tokenizer, texts: tf.Tensor, ids: Sequence[Sequence[int]]) -> Iterator[tuple[int, str]]:
+    """Each token that became unknown, after the number of its text. `ids` are the texts', without a start token."""
     if isinstance(tokenizer, PretrainedTokenizer):  # What it lacks are characters.
-        letters = collections.Counter("".join(text.decode() for text in texts.numpy()))
-        for letter, own in zip(letters, token_ids(tf.constant(list(letters)), tokenizer).to_list(), strict=True):
-            yield from [letter] * letters[letter] * (tokenizer.unk_id in own)
+        decoded = [text.decode() for text in texts.numpy()]
+        letters = sorted(set("".join(decoded)))
+        ids_of_letters = zip(letters, token_ids(tf.constant(letters, tf.string), tokenizer).to_list(), strict=True)
+        lacking = {letter for letter, letter_ids in ids_of_letters if tokenizer.unk_id in letter_ids}
+        yield from ((row, letter) for row, text in enumerate(decoded) for letter in text if letter in lacking)
         return
     if tokenizer.model:
         processor = processor_of(tokenizer.model)
-        for text in tokenizer.normalised(texts).numpy():
+        for row, text in enumerate(tokenizer.normalised(texts).numpy()):
             pieces = processor.encode(text.decode(), out_type=str)
-            yield from (piece for piece in pieces if processor.piece_to_id(piece) == tokenizer.unk_id)
+            yield from ((row, piece) for piece in pieces if processor.piece_to_id(piece) == tokenizer.unk_id)
         return
     pieces = tokenizer.pieces(texts)
     if tokenizer.kind in ("word", "char"):
-        for row, own in zip(pieces.to_list(), ids, strict=True):
-            yield from (piece.decode() for piece, number in zip(row, own, strict=False) if number == tokenizer.unk_id)
+        for row, (words, word_ids) in enumerate(zip(pieces.to_list(), ids, strict=True)):
+            pairs = zip(words, word_ids, strict=False)
+            yield from ((row, word.decode()) for word, number in pairs if number == tokenizer.unk_id)
         return
-    for word, own in zip(pieces.values.numpy(), token_ids(pieces.values, tokenizer).to_list(), strict=True):
-        if tokenizer.unk_id in own:
-            yield word.decode()
+    ids_of_words = token_ids(pieces.values, tokenizer).to_list()
+    for row, word, word_ids in zip(pieces.value_rowids().numpy(), pieces.values.numpy(), ids_of_words, strict=True):
+        if tokenizer.unk_id in word_ids:
+            yield row, word.decode()
 
 
 def worst_served(manifest: Manifest, side: str, most: float) -> list[tuple[str, str, float]]:
@@ -46,9 +50,9 @@ def worst_served(manifest: Manifest, side: str, most: float) -> list[tuple[str, 
     """
     found = []
     for name, split in manifest["splits"].items():
-        languages = split.get("languages") or {"": split}
+        languages = split.get("languages") or {"": dict[str, Any](split)}
         limit = min(most, _MOST_IN_A_LANGUAGE) if len(languages) > 1 else most
-        rates = {language: own.get("unknown_rate", {}).get(side, 0) for language, own in languages.items()}
+        rates = {language: figures.get("unknown_rate", {}).get(side, 0) for language, figures in languages.items()}
         found += [(name, language, rate) for language, rate in rates.items() if rate > limit]
     return sorted(found, key=lambda item: -item[2])[:1]
 

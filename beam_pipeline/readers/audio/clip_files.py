@@ -8,9 +8,9 @@ from beam_pipeline.files.ahead import batched
 from beam_pipeline.files.storage import Entry
 from beam_pipeline.readers.base import Section, rejected
 from beam_pipeline.rows.table import Row
-from tpuprep.audio.containers import SUFFIXES, container
+from tpuprep.audio.containers import HEAD_BYTES, SUFFIXES, container
 
-_DOCUMENTS = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".pdf", ".png", ".jpg", ".lab", ".textgrid", ".npy"}
+DOCUMENTS = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".pdf", ".png", ".jpg", ".lab", ".textgrid", ".npy"}
 
 
 def folder_sections(roots: Sequence[str]) -> Iterator[Section]:
@@ -30,10 +30,10 @@ def clips(root: str, section: Section) -> Iterator[tuple[str, Entry]]:
 
 
 def _holds_audio(entry: Entry) -> bool:
-    if entry.size <= 0 or listing.suffix_of(entry.path) in _DOCUMENTS:
+    if entry.size <= 0 or listing.suffix_of(entry.path) in DOCUMENTS:
         return False
     try:
-        return container(storage.read(entry.path, 0, 16)) is not None
+        return container(storage.read(entry.path, 0, HEAD_BYTES)) is not None
     except PermissionError:
         return True  # It will be rejected as unreadable, which is better than not being counted.
 

@@ -9,6 +9,7 @@ from beam_pipeline.files import storage
 from beam_pipeline.readers.audio.table import AudioTable, starts_with
 from beam_pipeline.readers.base import Input
 from beam_pipeline.readers.tables.base import TableOptions
+from beam_pipeline.readers.tables.quoting import BY_CELL
 from tpuprep.errors import TpuprepError
 
 _SPLITS = ("train", "dev", "test")
@@ -42,4 +43,4 @@ class CommonVoice(AudioTable):
         return found
 
     def table_options(self) -> TableOptions:
-        return self.with_defaults(quotes="text")
+        return self.with_defaults(quotes=BY_CELL)

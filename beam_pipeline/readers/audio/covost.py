@@ -8,6 +8,7 @@ from beam_pipeline.readers.audio.paths import Resolver, find_resolver
 from beam_pipeline.readers.base import TRANSLATION, Input, Reader, Section, rejected
 from beam_pipeline.readers.tables import columns, open_table
 from beam_pipeline.readers.tables.base import Hints, Table, TableOptions
+from beam_pipeline.readers.tables.quoting import BY_CELL
 from beam_pipeline.rows.table import OTHER_COLUMN, Row
 from tpuprep.errors import TpuprepError
 
@@ -60,7 +61,7 @@ class Covost(Reader):
         return bool(_tables(input)) and (is_asked_for or not storage.stat(f"{input.path}/train.tsv"))
 
     def _open(self, path: str) -> Table:
-        return open_table(path, TableOptions(None, self.input.options.tables.encodings, "tab", "text", "yes"), Hints())
+        return open_table(path, TableOptions(None, self.input.options.tables.encodings, "tab", BY_CELL, "yes"), Hints())
 
     def describe(self) -> str:
         return f"covost, from {self._spoken} to {self.translated_into}"

@@ -1,4 +1,4 @@
-"""FLEURS: SPLIT.tsv, with no header or quoting, and the clips in audio/SPLIT/ or, as on the hub, audio/SPLIT.tar.gz."""
+"""FLEURS: SPLIT.tsv, with no header, and the clips in audio/SPLIT/ or, as on the hub, audio/SPLIT.tar.gz."""
 
 import collections
 import itertools
@@ -10,6 +10,7 @@ from beam_pipeline.readers.audio.paths import Resolver
 from beam_pipeline.readers.audio.table import AudioTable
 from beam_pipeline.readers.base import Input, Section, rejected
 from beam_pipeline.readers.tables.base import Table, TableOptions
+from beam_pipeline.readers.tables.quoting import BY_CELL
 from beam_pipeline.rows.table import OTHER_COLUMN, Row
 from tpuprep.errors import TpuprepError
 
@@ -26,7 +27,7 @@ class Fleurs(AudioTable):
     """The first column numbers a sentence, which many clips have, so it is no id."""
 
     name = "fleurs"
-    own_columns = ("language",)
+    extra_columns = ("language",)
 
     @classmethod
     def recognises(cls, input: Input) -> bool:
@@ -41,7 +42,7 @@ class Fleurs(AudioTable):
         return {path: None if path == self.input.path else storage.name_of(path).removesuffix(".tsv") for path in paths}
 
     def table_options(self) -> TableOptions:
-        return self.with_defaults(separator="tab", quotes="text", header="no")
+        return self.with_defaults(separator="tab", quotes=BY_CELL, header="no")
 
     def choose_columns(self, table: Table, given: dict[str, int]) -> dict[str, int]:
         return {"audio": _AUDIO, "transcript": _RAW_TEXT} | given
@@ -59,7 +60,7 @@ class Fleurs(AudioTable):
 
     def sections(self) -> Iterator[Section]:
         """An archive is gone through once, so its table is not divided."""
-        return iter({own.path: Section(own.path, own.subset) for own in super().sections()}.values())
+        return iter({section.path: Section(section.path, section.subset) for section in super().sections()}.values())
 
     def read(self, section: Section) -> Iterator[Row]:
         if not (archive := self._archive(section.path)):

@@ -53,9 +53,9 @@ class GigaSpeech(Reader):
             try:
                 for recording in ijson.items(file, "audios.item", use_float=True):
                     audio, done = self._resolver(recording["path"]), file.tell() / size
-                    for own in recording.get("segments") or ():
+                    for entry in recording.get("segments") or ():
                         line += 1
-                        yield self._row(own) | {
+                        yield self._row(entry) | {
                             "location": f"{path}:{line}",
                             "line": line,
                             "audio": audio,
@@ -67,13 +67,13 @@ class GigaSpeech(Reader):
                     f"{path} is damaged or cut short after segment {line:,}: {cause}. Download it again."
                 ) from None
 
-    def _row(self, own: dict[str, Any]) -> Row:
-        text = _TAG.sub(lambda tag: _PUNCTUATION.get(tag[1], ""), own.get("text_tn") or "").strip()
-        row = {"id": own["sid"], "transcript": text, "subset": self._subset(own.get("subsets") or [])}
-        row["speaker"] = None if own.get("speaker") == "N/A" else own.get("speaker")
-        if own.get("text_tn") and not any(map(str.isalnum, text)):
+    def _row(self, entry: dict[str, Any]) -> Row:
+        text = _TAG.sub(lambda tag: _PUNCTUATION.get(tag[1], ""), entry.get("text_tn") or "").strip()
+        row = {"id": entry["sid"], "transcript": text, "subset": self._subset(entry.get("subsets") or [])}
+        row["speaker"] = None if entry.get("speaker") == "N/A" else entry.get("speaker")
+        if entry.get("text_tn") and not any(map(str.isalnum, text)):
             row = rejected(row, MARKUP, "it marks a stretch without speech")
-        return segment(start=own["begin_time"], end=own["end_time"]) | row
+        return segment(start=entry["begin_time"], end=entry["end_time"]) | row
 
     def _subset(self, listed: list[str]) -> str:
         names = {name.strip("{}").upper() for name in listed}

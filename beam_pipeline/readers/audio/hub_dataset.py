@@ -19,7 +19,8 @@ class HubDataset(AudioTable):
     def recognises(cls, input: Input) -> bool:
         if storage.is_folder(input.path) and not any(input.tree.folders_with(folder.is_columnar, depth=3)):
             return False
+        card = input.card
         with contextlib.suppress(TpuprepError):  # What is wrong with it is for the general reader to say.
-            path = next(iter(folder.table_files(input.tree)))
+            path = next(iter(folder.table_files(input.tree, card)))
             return folder.is_columnar(path) and bool(open_table(path, input.options.tables, Hints()).clips)
         return False

@@ -2,7 +2,7 @@
 
 from beam_pipeline.files import storage
 from beam_pipeline.readers.audio.table import AudioTable
-from beam_pipeline.readers.base import Input, Section
+from beam_pipeline.readers.base import EXCLUDED, Input, Section
 from beam_pipeline.readers.splits import FolderSplits
 from beam_pipeline.rows.table import Row
 from tpuprep.errors import TpuprepError
@@ -39,6 +39,13 @@ class HuggingFace(AudioTable):
             super().open(path, subset)
 
     def finish(self, row: Row, cells: Row, path: str) -> Row:
+        if card := self.input.card:
+            # Its patterns may name the clips or the tables.
+            on_card = next(filter(card.has, (str(row.get("audio")), path)), None)
+            if not on_card:
+                return row | {"reason": EXCLUDED, "detail": f"README.md does not list it for {card.name}"}
+            if subset := card.subset_of(on_card):
+                return row | {"section_subset": subset}
         if (cells.get("subset") or "").strip():
             folder = storage.parent_of(path)  # Only the table's own folder can overrule its split column.
         else:

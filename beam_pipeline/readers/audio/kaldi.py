@@ -72,10 +72,10 @@ class Kaldi(Reader):
         splits, several = FolderSplits(self.input.tree), len(self._resolvers) > 1
         for folder in self._resolvers:
             name = storage.name_of(folder)
-            own = subset_in(name) if folder.startswith(f"{self.input.path}/") else None
-            subset = splits.of(folder) if several else own
+            of_folder = subset_in(name) if folder.startswith(f"{self.input.path}/") else None
+            subset = splits.of(folder) if several else of_folder
             # Among several, a directory is a split even if its name does not say so. One that is held out keeps it.
-            if (several and not subset) or (own and subset == own and arrival(own) != TRAIN):
+            if (several and not subset) or (of_folder and subset == of_folder and arrival(of_folder) != TRAIN):
                 subset = name
             size = entry.size if (entry := storage.stat(f"{folder}/text")) else 0
             yield Section(folder, subset, small=size < _SMALL_BYTES)
@@ -129,7 +129,10 @@ class Kaldi(Reader):
 
     def _keyed(self, path: str) -> dict[str, tuple[int, str]]:
         entries: dict[str, tuple[int, str]] = {}
-        for line, key, value in self._lines(path) if storage.stat(path) else ():
-            if (first := entries.setdefault(key, (line, value)))[1] != value:
-                raise TpuprepError(f"{path}:{line} gives {key} another value than line {first[0]} does. Remove one.")
+        if storage.stat(path):
+            for line, key, value in self._lines(path):
+                if (first := entries.setdefault(key, (line, value)))[1] != value:
+                    raise TpuprepError(
+                        f"{path}:{line} gives {key} another value than line {first[0]} does. Remove one."
+                    )
         return entries

@@ -6,14 +6,15 @@
 from collections.abc import Iterator
 
 from beam_pipeline.files import listing, storage
-from beam_pipeline.files.entry import Entry
 from beam_pipeline.readers.audio import clip_files
 from beam_pipeline.readers.audio.label_pattern import label_in_name
 from beam_pipeline.readers.audio.label_tables import refuse_other_labels
-from beam_pipeline.readers.base import Input, Reader, Section, rejected
+from beam_pipeline.readers.base import EXCLUDED, Input, Reader, Section, rejected
 from beam_pipeline.readers.splits import FolderSplits, is_train, starts_with_split, subset_in
+from beam_pipeline.readers.tables.base import has_audio_suffix
 from beam_pipeline.rows.table import Row
 from tpuprep.audio.containers import SUFFIXES
+from tpuprep.entry import Entry
 from tpuprep.errors import TpuprepError
 from transforms.labels import SILENCE
 
@@ -22,7 +23,7 @@ NOISE = "_background_noise_"
 
 class LabelFolders(Reader):
     name = "folders"
-    obeys = ("label_pattern",)
+    obeys = ("label_pattern", "hub_config")
 
     def __init__(self, input: Input) -> None:
         super().__init__(input)
@@ -30,6 +31,7 @@ class LabelFolders(Reader):
         self._splits = FolderSplits(input.tree, needs_folders=not self._pattern)
         self._places: dict[str, tuple[str | None, str | None]] = {}
         self._holds_splits: dict[str, bool] = {}
+        self._card = input.card if input.card and any(map(has_audio_suffix, input.card.files())) else None
         self.check_layout()
         folders = input.tree.visible(root)[0]
         if not self._pattern and len(folders) > 1 and not any(map(starts_with_split, folders)):
@@ -90,6 +92,7 @@ class LabelFolders(Reader):
         return None
 
     def read(self, section: Section) -> Iterator[Row]:
+        card = self._card
         for relative, entry in clip_files.clips(self.input.path, section):
             row = clip_files.file_row(relative, entry)
             folder, _, name = row["id"].rpartition("/")
@@ -100,7 +103,9 @@ class LabelFolders(Reader):
             if folder not in self._places:
                 self._places[folder] = self._subset_and_label(folder)
             subset, label = self._places[folder]
-            row["subset"] = self.listed_subset(row["id"]) or subset
+            row["subset"] = (card and card.subset_of(entry.path)) or self.listed_subset(row["id"]) or subset
+            if card and not card.has(entry.path):
+                row = rejected(row, EXCLUDED, f"README.md does not list it for {card.name}")
             if "_nohash_" in name:
                 row["speaker"] = name.partition("_nohash_")[0]
             if self._pattern:

@@ -1,7 +1,10 @@
 """Lhotse's manifests: recordings with supervisions, cuts, or the cuts and tars of Shar. A supervision is an example."""
 
+import contextlib
+import functools
 import itertools
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -23,7 +26,7 @@ Item = dict[str, Any]
 
 _NAME = re.compile(r"(.*?)(?<![a-z])(cuts?|recordings|supervisions)(?![a-z])(.*)\.jsonl?(\.gz)?", re.I)
 _CUT = re.compile(r'"(supervisions|tracks)"\s*:\s*\[')
-_SHAR = re.compile(r"cuts(\.\d+)\.jsonl(\.gz)?")
+_SHAR = re.compile(r"cuts(\.\d+|)\.jsonl(\.gz)?")
 _SIMPLE_CUTS = ("MonoCut", "MultiCut", "Cut")
 _TEXTS = {"id": "id", "transcript": "text", "speaker": "speaker"}
 _IN_TAR = object()  # The type of the source that stands for a cut's member of a tar. No manifest can have it.
@@ -84,10 +87,12 @@ class Lhotse(Reader):
         self._root = input.path if storage.is_folder(input.path) else storage.parent_of(input.path)
         matches = {path: _NAME.fullmatch(storage.name_of(path)) for path in paths if self._root == input.path}
         parts = {path: (match[1].strip("._-"), match[3].strip("._-")) for path, match in matches.items() if match}
-        own = subsets_of_shards({path: _split_name(*both, parts.values()) for path, both in parts.items()})
+        subsets = subsets_of_shards({path: _split_name(*both, parts.values()) for path, both in parts.items()})
         splits = FolderSplits(input.tree)
         self._sample: list[str] = []
-        self._manifests = {path: self._open(path, splits.of(storage.parent_of(path), own.get(path))) for path in paths}
+        self._manifests = {
+            path: self._open(path, splits.of(storage.parent_of(path), subsets.get(path))) for path in paths
+        }
 
     @classmethod
     def recognises(cls, input: Input) -> bool:
@@ -107,8 +112,12 @@ class Lhotse(Reader):
             tar = f"{storage.parent_of(path)}/recording{shar[1]}.tar"
             tar = tar if storage.stat(tar) else None
         found = (item.get("recording", item) for _, item in itertools.islice(_items(recordings or items), 100) if item)
-        sources = (source for own in found if isinstance(own, dict) for source in own.get("sources") or ())
-        files = [str(own.get("source")) for own in sources if isinstance(own, dict) and own.get("type") == "file"]
+        sources = (
+            source for recording in found if isinstance(recording, dict) for source in recording.get("sources") or ()
+        )
+        files = [
+            str(source.get("source")) for source in sources if isinstance(source, dict) and source.get("type") == "file"
+        ]
         resolver = find_resolver(path, self.input, [] if tar else files)
         self._sample = [*self._sample, *map(resolver, [] if tar else files)][:1000]
         return _Manifest(items, subset, resolver, recordings, tar)
@@ -117,8 +126,8 @@ class Lhotse(Reader):
         return self._sample
 
     def uses(self, path: str) -> bool:
-        own = self._manifests.values()
-        return path in self._manifests or any(path in (m.tar, m.recordings and m.recordings.path) for m in own)
+        manifests = self._manifests.values()
+        return path in self._manifests or any(path in (m.tar, m.recordings and m.recordings.path) for m in manifests)
 
     def sections(self) -> Iterator[Section]:
         for path, manifest in self._manifests.items():
@@ -139,10 +148,45 @@ class Lhotse(Reader):
                 "line": line,
             }
             try:
-                yield from [place | row for row in rows_of(item)]
+                rows = enumerate(rows_of(item))
+                yield from [place | row for n, row in rows if not self._is_elsewhere(item, n, section.path, line)]
             except (KeyError, TypeError, AttributeError, ValueError) as error:
                 cause = f"it has no {error}" if isinstance(error, KeyError) else "it is not as Lhotse writes it"
                 yield rejected(place, "malformed_row", cause if item else "the line is no JSON object")
+
+    def _is_elsewhere(self, cut: Item, number: int, path: str, line: int) -> bool:
+        """Whether a supervision is only a neighbour here, and fits another cut better.
+
+        `trim_to_supervisions` gives each its own cut, which also lists all those that overlap it.
+        """
+        if len(cut.get("supervisions") or ()) < 2 or cut.get("type", "MonoCut") not in _SIMPLE_CUTS:
+            return False
+        key = _key(cut["supervisions"][number], self._manifests[path].subset)
+        return self._best_cuts[key][1:] != (path, line)
+
+    @functools.cached_property
+    def _best_cuts(self) -> dict[int, tuple[float, str, int]]:
+        """For each supervision, how badly it fits its best cut, and where that is. Few corpora need this pass."""
+        best: dict[int, tuple[float, str, int]] = {}
+        for path, manifest in self._manifests.items():
+            for line, cut in _items(manifest.items):
+                with contextlib.suppress(KeyError, TypeError, AttributeError):  # It is rejected when it is read.
+                    for supervision in cut["supervisions"]:
+                        key, place = _key(supervision, manifest.subset), (_misfit(supervision, cut), path, line)
+                        best[key] = min(best.get(key, place), place)
+        return best
+
+
+def _key(supervision: Item, subset: str | None) -> int:
+    names = ("id", "recording_id", "text", "speaker")
+    return hash((subset, round(supervision["duration"], 2), *(str(supervision.get(name)) for name in names)))
+
+
+def _misfit(supervision: Item, cut: Item) -> float:
+    """The seconds of the cut that it leaves over, or infinity if it overhangs."""
+    start, end = supervision["start"], supervision["start"] + supervision["duration"]
+    overhangs = start < -ROUNDING_SECONDS or end > cut["duration"] + ROUNDING_SECONDS
+    return math.inf if overhangs else cut["duration"] - supervision["duration"]
 
 
 def _items(table: JsonLines, part: FileRange = WHOLE_FILE) -> Iterator[tuple[int, Item]]:
@@ -183,8 +227,7 @@ def _cut_up(resolver: Resolver, clips: dict[str, str | bytes] | None) -> Callabl
             # In Shar, the clip is the cut.
             row = _said(supervision, cut["start"] if clips is None else 0, cut.get("custom"))
             row["id"] = f"{name}#{number}" if len(cut["supervisions"]) > 1 else name
-            start, end = supervision["start"], supervision["start"] + supervision["duration"]
-            if start < -ROUNDING_SECONDS or end > cut["duration"] + ROUNDING_SECONDS:
+            if _misfit(supervision, cut) == math.inf:
                 row = rejected(row, "bad_segment", "the supervision overhangs its cut; trim the cuts to supervisions")
             channel = supervision.get("channel", cut.get("channel", 0))
             if clips is not None and name in clips:
@@ -202,7 +245,7 @@ def _said(supervision: Item, offset: float, more: Item | None = None) -> Row:
     others = {name: supervision.get(name) for name in ("language", "gender")}
     others |= (more or {}) | (supervision.get("custom") or {})
     row: Row = {OTHER_COLUMN + name: value for name, value in others.items() if isinstance(value, str | int | float)}
-    row |= {name: None if (own := supervision.get(key)) is None else str(own) for name, key in _TEXTS.items()}
+    row |= {name: None if (cell := supervision.get(key)) is None else str(cell) for name, key in _TEXTS.items()}
     start = offset + supervision["start"]
     return row | segment(start=0 if -ROUNDING_SECONDS <= start < 0 else start, duration=supervision["duration"])
 
@@ -219,9 +262,11 @@ def _with_audio(row: Row, recording: Item, channels: int | list[int], resolver: 
 
 
 def _audio(recording: Item, channels: list[int], resolver: Resolver) -> Row:
-    if changes := [own["name"] for own in recording.get("transforms") or () if own["name"] != "Resample"]:
+    if changes := [
+        transform["name"] for transform in recording.get("transforms") or () if transform["name"] != "Resample"
+    ]:
         raise _Unusable("transformed", f"its recording has {', '.join(changes)}, which is not applied here; {_REMEDY}")
-    source = next((own for own in recording["sources"] if set(channels) <= set(own["channels"])), None)
+    source = next((source for source in recording["sources"] if set(channels) <= set(source["channels"])), None)
     if source is None or len(channels) not in (1, len(source["channels"])):
         raise _Unusable("no_channel", f"its channels {channels} are neither one nor all of those of one file")
     channel = source["channels"].index(channels[0]) + 1 if len(channels) < len(source["channels"]) else None

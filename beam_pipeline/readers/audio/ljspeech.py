@@ -37,7 +37,7 @@ class LjSpeech(AudioTable):
     def choose_columns(self, table: Table, given: dict[str, int]) -> dict[str, int]:
         picked = {"audio": 0} | given
         if "id" not in self.input.options.columns:
-            picked["own_id"] = picked["audio"]
+            picked["given_id"] = picked["audio"]
         if "transcript" not in picked:
             picked |= _text_columns(table)
         return super().choose_columns(table, picked)

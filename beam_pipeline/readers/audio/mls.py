@@ -37,7 +37,7 @@ class Mls(Reader):
 
     def _suffix(self, folder: str) -> str:
         names = storage.names_below(f"{folder}/audio")
-        return next((own for own in map(listing.suffix_of, names) if own in (".flac", ".opus")), ".flac")
+        return next((suffix for suffix in map(listing.suffix_of, names) if suffix in (".flac", ".opus")), ".flac")
 
     def uses(self, path: str) -> bool:
         return storage.name_of(path) in (_TRANSCRIPTS, "segments.txt", "handles.txt", "metainfo.txt")

@@ -60,19 +60,22 @@ class MustC(Reader):
     def read(self, section: Section) -> Iterator[Row]:
         path, stem = section.path, section.path.removesuffix(".yaml")
         segments = self._segments(path)
-        said, translated = (self._lines(f"{stem}.{own}", path, len(segments)) for own in (self._spoken, self._other))
-        for line, own in enumerate(segments, 1):
+        said, translated = (
+            self._lines(f"{stem}.{language}", path, len(segments)) for language in (self._spoken, self._other)
+        )
+        for line, entry in enumerate(segments, 1):
             row: Row = {"id": f"{storage.name_of(path)}:{line}", "location": f"{path}:{line}", "line": line}
             if not (
-                isinstance(own, dict) and all(isinstance(own.get(key), str) for key in ("wav", "offset", "duration"))
+                isinstance(entry, dict)
+                and all(isinstance(entry.get(key), str) for key in ("wav", "offset", "duration"))
             ):
                 yield rejected(row, "malformed_row", "it lacks one of wav, offset and duration")
                 continue
-            row |= {"transcript": said[line - 1], "speaker": own.get("speaker_id")}
+            row |= {"transcript": said[line - 1], "speaker": entry.get("speaker_id")}
             row |= {OTHER_COLUMN + TRANSLATION: translated[line - 1], OTHER_COLUMN + "language": self._spoken}
             # mTEDx may say .wav of a .flac.
-            audio = self._recordings.row(storage.parent_of(path), own["wav"].rpartition(".")[0] or own["wav"])
-            yield audio | segment(start=own["offset"], duration=own["duration"]) | row
+            audio = self._recordings.row(storage.parent_of(path), entry["wav"].rpartition(".")[0] or entry["wav"])
+            yield audio | segment(start=entry["offset"], duration=entry["duration"]) | row
 
     def _segments(self, path: str) -> list[dict[str, str]]:
         try:

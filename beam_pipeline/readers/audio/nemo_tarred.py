@@ -14,6 +14,8 @@ from beam_pipeline.rows.table import Row
 from tpuprep.errors import TpuprepError
 
 _MANIFEST = "tarred_audio_manifest.json"
+# When a set is added to, NeMo writes the next version, which has all the rows of the one before.
+_VERSIONED = re.compile(r"tarred_audio_manifest(?:_version_(\d+))?\.json")
 _SHARD, _CUT_FROM = "shard_id", "source_audio_offset"
 
 
@@ -26,28 +28,31 @@ class NemoTarred(AudioTable):
 
     @classmethod
     def recognises(cls, input: Input) -> bool:
-        return any(storage.name_of(path) == _MANIFEST for path in input.files(_MANIFEST.__eq__, 2))
+        return any(_VERSIONED.fullmatch(storage.name_of(path)) for path in input.files(_VERSIONED.fullmatch, 2))
 
     def files(self) -> dict[str, str | None]:
-        if not (paths := list(self.input.files(_MANIFEST.__eq__))):
+        if not (paths := list(self.input.files(_VERSIONED.fullmatch))):
             raise TpuprepError(f"{self.input.path} has no {_MANIFEST}. Give the manifest, or the folder that holds it.")
         splits = FolderSplits(self.input.tree)
-        return {path: splits.of(storage.parent_of(path)) for path in paths}
+        latest = {storage.parent_of(path): path for path in sorted(paths, key=_version)}
+        return {path: splits.of(folder) for folder, path in latest.items()}
 
     def choose_columns(self, table: Table, given: dict[str, int]) -> dict[str, int]:
         table.look_for_columns(lambda name: name in (_SHARD, _CUT_FROM))
-        own = {name: found[0] for name in (_SHARD, _CUT_FROM) if (found := columns.find(table, name))}
-        if _SHARD not in own:
+        places = {name: found[0] for name in (_SHARD, _CUT_FROM) if (found := columns.find(table, name))}
+        if _SHARD not in places:
             raise TpuprepError(f"{table.path} has no {_SHARD}. Give the manifest that NeMo wrote beside the tars.")
         folder = self.resolver(table, 0).base
         self._shards |= {entry.path: entry for entry in storage.walk(folder, deep=False)}
-        return super().choose_columns(table, given | own)
+        return super().choose_columns(table, given | places)
 
     def resolver(self, table: Table, column: int) -> Resolver:
         return Resolver(self.input.options.audio_root or storage.parent_of(table.path))
 
     def uses(self, path: str) -> bool:
-        return super().uses(path) or bool(re.search(r"/(audio_\d+\.tar|sharded_manifests/[^/]+)$", path))
+        return super().uses(path) or bool(
+            re.search(rf"/(audio_\d+\.tar|sharded_manifests/[^/]+|{_VERSIONED.pattern})$", path)
+        )
 
     def finish(self, row: Row, cells: Row, path: str) -> Row:
         if row.get("reason"):
@@ -60,6 +65,10 @@ class NemoTarred(AudioTable):
         if not (place := members.get(stem) or members.get(re.sub(r"-sub\d+$", "", stem))):
             return rejected(row, "missing", f"{shard} has no {cells['audio']}")
         return row | {"audio": place} | ({} if cells.get(_CUT_FROM) is None else {"start": None, "duration": None})
+
+
+def _version(path: str) -> int:
+    return int(match[1] or 0) if (match := _VERSIONED.fullmatch(storage.name_of(path))) else 0
 
 
 @functools.lru_cache(maxsize=64)

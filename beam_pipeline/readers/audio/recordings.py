@@ -34,7 +34,7 @@ class Recordings:
 
     def near(self, folder: str, name: str) -> list[str]:
         """Those of this name, with or without its suffix: in the folder or in a usual one beside it."""
-        usual = [folder, *(f"{storage.parent_of(folder)}/{own}" for own in _FOLDERS_BESIDE)]
+        usual = [folder, *(f"{storage.parent_of(folder)}/{name}" for name in _FOLDERS_BESIDE)]
         for place in [self._root] if self._input.options.audio_root else usual:
             if found := self._by_name(place).get(name):
                 return found

@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Collection
 
-from beam_pipeline.readers.audio import times
+from beam_pipeline.readers.audio import channels, times
 from beam_pipeline.readers.base import ReadingOptions
-from beam_pipeline.readers.tables import columns, split_column
+from beam_pipeline.readers.tables import columns, contents, split_column
 from beam_pipeline.readers.tables.base import Table, has_audio_suffix, key_of, words_of
 from beam_pipeline.readers.tables.columns import keys
 
@@ -31,6 +31,7 @@ _PATHS = "audio_filepath wav_filename file_name file_path audio_path wav_path au
 TRANSCRIPT_FILES = keys(
     "text_filepath text_path text_file txt_path transcript_filepath transcript_path transcript_file"
 )
+_OF_SEVERAL_LABELS = keys("labels tags classes categories keywords")
 ROLES = {
     "audio": Role("audio", "the audio paths", keys(_PATHS)),
     "label": Role("label", "the labels", keys("label class category keyword word command class_name label_name cls")),
@@ -41,17 +42,32 @@ ROLES = {
     "target_audio": Role("target", "the target audio", keys("target tgt target_audio tgt_audio target_path output")),
 }
 OPTIONAL_ROLES = {
-    "own_id": Role("id", "the ids", keys("utt_id utterance_id utt key")),
+    "given_id": Role("id", "the ids", keys("utt_id utterance_id utt key")),
     "speaker": Role("speaker", "the speakers", keys("speaker speaker_id client_id spk spk_id"), keys("speaker_name")),
 }
+SKIP = keys("_skipme")  # NeMo's mark on a row that is not to be trained on.
 HEADER_NAMES = frozenset(name for role in ROLES.values() for name in role.names + role.rarer_names)
 # A column with one of these words in its name is no transcript, even if no other column is left.
-_NOT_TRANSCRIPTS = {"speaker", "gender", "sex", "age", "accent", "language", "lang", "locale", "channel", "id", "url"}
+_NOT_TRANSCRIPTS = {
+    "speaker",
+    "gender",
+    "sex",
+    "age",
+    "accent",
+    "language",
+    "lang",
+    "locale",
+    "channel",
+    "id",
+    "url",
+    "skipme",
+}
 
 
 def is_of_interest(name: str) -> bool:
     """Whether a column of this name could be read, or would be listed as unused."""
     optional = any(key_of(name) in role.names + role.rarer_names for role in OPTIONAL_ROLES.values())
+    optional |= key_of(name) in (*SKIP, *channels.NAMES)
     return optional or key_of(name) in HEADER_NAMES or times.speaks_of_time(name) or split_column.speaks_of_splits(name)
 
 
@@ -76,17 +92,26 @@ def choose_columns(
         picked["subset"] = column
     for field in (field for field in fields if field not in picked):
         role, found = ROLES[field], _named(table, ROLES[field], picked.values())
-        if field.endswith("audio") and len(found) != 1:
-            paths = [n for n in _free(table, picked) if any(map(has_audio_suffix, table.cells(n)))]
+        if field == "label" and options.tables.takes_lists:
+            found = columns.named(table, _OF_SEVERAL_LABELS) or found
+        paths = [n for n in _free(table, picked) if any(map(has_audio_suffix, table.cells(n)))]
+        if field.endswith("audio") and len(found) == 1:
+            # A column of names without a suffix may lead to files too, but it would not do so beside one of paths.
+            wanted = sum(name.endswith("audio") and name not in picked for name in fields)
+            found += paths if found[0] not in paths and len(paths) >= wanted else []
+        elif field.endswith("audio"):
             found = [column for column in found if column in paths] or paths
             found = found[:1] if len(found) == 2 and field == "source_audio" and "target_audio" not in picked else found
         elif not found:
+            contents.refuse_lists(table, role.names, role.what)
             found = _left_over(table, options, field, picked)
         elif field == "transcript" and len(found) > 1:
             found = [column for column in found if table.first_cells(column)] or found
         if not found or (len(found) > 1 and not columns.are_copies(table, found)):
             raise columns.undecided(table, role.what, columns.option_for(role.word))
         picked[field] = found[0]
+        if field == "transcript" and found[0] not in columns.named(table, TRANSCRIPT_FILES):
+            contents.check_text(table, found[0], _free(table, picked), role.what, columns.option_for(role.word))
     if "subset" not in picked and "split" not in options.columns:
         unnamed = [n for n in _free(table, picked) if n not in columns.named(table, ROLES["label"].names)]
         picked |= {} if (column := split_column.by_values(table, unnamed)) is None else {"subset": column}
@@ -97,12 +122,13 @@ def _with_clips(table: Table, fields: tuple[str, ...], picked: dict[str, int]) -
     """Audio that the table holds comes before any column of paths, since those go stale."""
     picked = dict(picked)
     wanted = [field for field in fields if field.endswith("audio") and field not in picked]
-    for left, field in zip(range(len(wanted), 0, -1), wanted, strict=True) if table.clips else ():
-        free = [column for column in table.clips if column not in picked.values()]
-        named = [column for column in _named(table, ROLES[field], picked.values()) if column in free]
-        if len(named) != 1 and len(free) != left:
-            raise columns.undecided(table, ROLES[field].what, columns.option_for(ROLES[field].word))
-        picked[field] = named[0] if len(named) == 1 else free[0]
+    if table.clips:
+        for left, field in zip(range(len(wanted), 0, -1), wanted, strict=True):
+            free = [column for column in table.clips if column not in picked.values()]
+            named = [column for column in _named(table, ROLES[field], picked.values()) if column in free]
+            if len(named) != 1 and len(free) != left:
+                raise columns.undecided(table, ROLES[field].what, columns.option_for(ROLES[field].word))
+            picked[field] = named[0] if len(named) == 1 else free[0]
     return picked
 
 
@@ -125,6 +151,7 @@ def _left_over(table: Table, options: ReadingOptions, field: str, picked: dict[s
     ]
     free = [n for n in _free(table, picked) if n not in [columns.chosen(table, "", value) for value in given_times]]
     if names := table.names:
+        free = [n for n in free if key_of(names[n]) not in SKIP]
         free = [n for n in free if not times.speaks_of_time(names[n]) and not split_column.speaks_of_splits(names[n])]
     if field == "transcript":
         free = [n for n in free if not columns.is_numeric(table, n)]

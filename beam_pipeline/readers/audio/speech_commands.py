@@ -38,9 +38,11 @@ class SpeechCommands(LabelFolders):
         return path in self._lists
 
     def listed_subset(self, relative: str) -> str | None:
-        own = _comparable(relative)
-        listed = reversed(self._listed.get(storage.name_of(own), ()))
-        return next((subset for ending, subset in listed if own.endswith(ending) or ending.endswith(own)), None)
+        comparable = _comparable(relative)
+        listed = reversed(self._listed.get(storage.name_of(comparable), ()))
+        return next(
+            (subset for ending, subset in listed if comparable.endswith(ending) or ending.endswith(comparable)), None
+        )
 
 
 def _comparable(path: str) -> str:

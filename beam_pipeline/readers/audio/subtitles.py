@@ -1,37 +1,24 @@
 """Recordings or videos with SRT or WebVTT beside them: talk.mp4 with talk.srt, or with talk.en.vtt."""
 
 import collections
-import html
-import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import srt
-import webvtt
-
 from beam_pipeline.files import listing, storage
+from beam_pipeline.readers.audio.captions import spoken_cues
 from beam_pipeline.readers.audio.paths import below
 from beam_pipeline.readers.audio.recordings import Recordings, has_manifest, timed_texts
-from beam_pipeline.readers.audio.times import parse_time, segment
+from beam_pipeline.readers.audio.times import recording, segment
 from beam_pipeline.readers.base import MARKUP, Input, Reader, Section, rejected
 from beam_pipeline.readers.splits import FolderSplits
-from beam_pipeline.readers.tables.languages import matching_codes
+from beam_pipeline.readers.tables.languages import matching_codes, spellings
 from beam_pipeline.rows.table import OTHER_COLUMN, Row
+from tpuprep.audio.decoder import several_tracks
 from tpuprep.errors import TpuprepError
 
-_TIMING = re.compile(r"\s*[\d:.,]+\s*-->")
-_TAG = re.compile(r"</?(?:[ibu]|font)(?:\s[^<>]*)?>|\{\\[^{}]*\}", re.I)  # SRT has these, and any other < is text.
-_TIMED_WORD = re.compile(r"<[\d:.]+><c")
 _NO_SPEECH = re.compile(r"(\s*(\[[^\[\]]*\]|\([^()]*\)|[\u266a\u266b-]))*\s*")
 _LANGUAGE = re.compile(r"[a-z]{2,3}([-_]\w+)*", re.I)
-
-
-class _Cue(NamedTuple):
-    start: float
-    end: float
-    lines: list[str]
-    voice: str | None = None
 
 
 class _File(NamedTuple):
@@ -57,16 +44,16 @@ class Subtitles(Reader):
         self._recordings, wanted = Recordings(input), input.options.columns.get("text")
         every = {path: self._named(path) for path in timed_texts(input, _is_subtitles)}
         self._files = {
-            path: own
-            for path, own in every.items()
-            if wanted in (None, listing.suffix_of(path)[1:]) or matching_codes(wanted or "", [own.language])
+            path: subtitle_files
+            for path, subtitle_files in every.items()
+            if wanted in (None, listing.suffix_of(path)[1:]) or matching_codes(wanted or "", [subtitle_files.language])
         }
         if not self._files:
             cause = f"none of its subtitles is {wanted}" if every else "it has no .srt or .vtt files"
             raise TpuprepError(f"{input.path}: {cause}. Check the path and any --text-column.")
         by_recording = collections.defaultdict(list)
-        for path, own in self._files.items():
-            by_recording[storage.parent_of(path), own.recording].append(path)
+        for path, subtitle_files in self._files.items():
+            by_recording[storage.parent_of(path), subtitle_files.recording].append(path)
         for first, second, *_ in (paths for paths in by_recording.values() if len(paths) > 1):
             names = [self._files[path].language for path in (first, second)]
             names = names if len(set(names)) > 1 else [listing.suffix_of(path)[1:] for path in (first, second)]
@@ -81,10 +68,10 @@ class Subtitles(Reader):
 
     def _named(self, path: str) -> _File:
         stem = storage.name_of(path).rpartition(".")[0]
-        recording, _, language = stem.rpartition(".")
-        has_language = recording and _LANGUAGE.fullmatch(language)
+        shorter, _, language = stem.rpartition(".")
+        has_language = shorter and _LANGUAGE.fullmatch(language)
         if has_language and not self._recordings.near(storage.parent_of(path), stem):
-            return _File(recording, language)
+            return _File(shorter, language)
         return _File(stem, "")
 
     def uses(self, path: str) -> bool:
@@ -95,40 +82,36 @@ class Subtitles(Reader):
         return (Section(path, splits.of(storage.parent_of(path)), small=True) for path in self._files)
 
     def read(self, section: Section) -> Iterator[Row]:
-        path, own = section.path, self._files[section.path]
+        path, file = section.path, self._files[section.path]
         name = storage.name_of(path) if path == self.input.path else below(path, self.input.path)
-        audio = self._recordings.row(storage.parent_of(path), own.recording)
+        audio = self._recordings.row(storage.parent_of(path), file.recording)
+        audio |= self._track(audio["audio"], file.language) if "audio" in audio else {}
         lines = [text for _, text in self.input.text_file(path).with_old_line_ends().numbered()]
-        # YouTube's automatic captions roll: each cue shows the last line again, above the new one.
-        rolls, shown = any(map(_TIMED_WORD.search, lines)) and "Kind: captions" in lines[:4], ""
-        starts = [number for number, text in enumerate(lines) if _TIMING.match(text)]
-        if not starts:
+        is_webvtt = listing.suffix_of(path) == ".vtt" or "".join(lines[:1]).startswith("WEBVTT")
+        if not (cues := spoken_cues(lines, is_webvtt)):
             yield rejected({"id": name, "location": path}, "no_transcript", "the file has no cues")
-        for start, end in itertools.pairwise([*starts, len(lines)]):
-            row: Row = {"id": f"{name}:{start + 1}", "location": f"{path}:{start + 1}", "line": start + 1}
-            try:
-                cue = (_vtt_cue if listing.suffix_of(path) == ".vtt" else _srt_cue)(lines[start:end], end < len(lines))
-            except (ValueError, srt.SRTParseError, webvtt.errors.MalformedCaptionError):
-                yield rejected(row, "malformed_row", f"{lines[start].strip()[:80]!r} is no pair of times")
-                continue
-            said = [text for text in (html.unescape(text).strip() for text in cue.lines) if text]
-            said, shown = said[rolls and said[:1] == [shown] :], said[-1] if said else shown
-            row |= {"transcript": " ".join(said), "speaker": cue.voice, OTHER_COLUMN + "language": own.language or None}
-            if _NO_SPEECH.fullmatch(row["transcript"]):
-                row = rejected(row, MARKUP, "the cue has no new words")
+        for cue in cues:
+            row: Row = {"id": f"{name}:{cue.line}", "location": f"{path}:{cue.line}", "line": cue.line}
             # A speaker who is not named may go on in the next cue, so a holdout takes whole recordings.
-            yield audio | segment(start=cue.start, end=cue.end) | row | {"holdout_key": name}
+            row |= {"holdout_key": name}
+            if cue.problem:
+                yield audio | rejected(row, "malformed_row", cue.problem)
+                continue
+            row |= {"transcript": cue.text, "speaker": cue.voice, OTHER_COLUMN + "language": file.language or None}
+            if _NO_SPEECH.fullmatch(cue.text):
+                row = rejected(row, MARKUP, "the cue has no words")
+            yield audio | segment(start=cue.start, end=cue.end) | row
 
-
-def _srt_cue(lines: list[str], has_next: bool) -> _Cue:
-    """The libraries pass over what they cannot read, so they are given one cue at a time, from its line of times on."""
-    lines = lines[:-1] if has_next and lines[-1].strip().isdecimal() else lines  # That is the next cue's number.
-    (cue,) = srt.parse("\n".join(["1", lines[0].strip(), *filter(str.strip, lines[1:]), ""]))
-    return _Cue(cue.start.total_seconds(), cue.end.total_seconds(), _TAG.sub("", cue.content).splitlines())
-
-
-def _vtt_cue(lines: list[str], has_next: bool) -> _Cue:
-    """A cue ends at an empty line. After that come notes and the next cue's name."""
-    body = list(filter(str.strip, itertools.takewhile(bool, lines[1:]))) or ["<c></c>"]
-    (cue,) = webvtt.from_string("\n".join(["WEBVTT", "", lines[0].strip(), *body])).captions
-    return _Cue(parse_time(cue.start), parse_time(cue.end), cue.text.splitlines(), cue.voice)
+    def _track(self, path: str, language: str) -> Row:
+        """The track in the subtitles' language. Where that says nothing, the decoder takes the default one."""
+        if self.input.options.track or not language or len(tracks := recording(path).tracks) < 2:
+            return {}
+        spoken = re.split("[-_]", language)[0]
+        found = [n for n, track in enumerate(tracks, 1) if matching_codes(spoken, [track.language.partition("-")[0]])]
+        found = [number for number in found if tracks[number - 1].is_default] or found
+        if len(found) == 1:
+            return {"track": found[0]}
+        if found or all(spellings(track.language) for track in tracks):
+            error = several_tracks(tracks, f"not just one in {language}")
+            return rejected({}, error.reason, f"{path}: {error}")
+        return {}

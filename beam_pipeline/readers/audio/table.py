@@ -2,15 +2,17 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Iterator, Mapping
 
 from beam_pipeline.files import storage
 from beam_pipeline.readers.audio import roles, times
+from beam_pipeline.readers.audio.channels import ChannelColumn, choose_channels
 from beam_pipeline.readers.audio.label_pattern import label_in_name
 from beam_pipeline.readers.audio.paths import Resolver, below, find_resolver, leads_to_file
-from beam_pipeline.readers.audio.time_checks import SampledSegments, refuse_unread_segments
+from beam_pipeline.readers.audio.time_checks import SampledSegments, cropped, refuse_unread_segments
 from beam_pipeline.readers.audio.times import Times
-from beam_pipeline.readers.base import Input, Section, rejected
+from beam_pipeline.readers.base import EXCLUDED, Input, Section, rejected
 from beam_pipeline.readers.tables import columns, folder, open_table
 from beam_pipeline.readers.tables.base import Hints, Table, TableOptions, has_audio_suffix, key_of
 from beam_pipeline.readers.tables.reader import TableReader
@@ -18,7 +20,9 @@ from beam_pipeline.rows.table import OTHER_COLUMN, Row
 from tpuprep.audio import OVERSHOOT_SECONDS
 from tpuprep.errors import TpuprepError
 
-_TRANSCRIPT_FILE = "transcript_file"
+_TEXT_FILE = re.compile(r".+\.(txt|lab)\s*", re.I)
+_TRANSCRIPT_FILE, _SKIP, _CROP, _CHANNEL = "transcript_file", "skip", "crop", "channel"
+_NOT_SET = ("", "0", "0.0", "false", "none", "null")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,12 +32,15 @@ class _Manifest:
     Attributes:
         inside: The roles whose clips the table itself holds.
         cut_already: Whether its times only say where each clip came from.
+        crops: Whether a duration without a start ends the clip, as in NeMo.
     """
 
     resolvers: dict[str, Resolver]
     inside: tuple[str, ...] = ()
     times: Times | None = None
     cut_already: bool = False
+    crops: bool = False
+    channels: ChannelColumn | None = None
 
 
 class AudioTable(TableReader):
@@ -48,20 +55,20 @@ class AudioTable(TableReader):
         self._root = input.path if storage.is_folder(input.path) else storage.parent_of(input.path)
         self.fields = options.row_keys[:1] if options.label_pattern else options.row_keys
         words = [role.word for role in (*(roles.ROLES[field] for field in self.fields), *roles.OPTIONAL_ROLES.values())]
-        self.obeys = {"audio_root", "label_pattern", *(f"{word}_column" for word in (*words, "split"))}
+        self.obeys = {"audio_root", "label_pattern", "hub_config", *(f"{word}_column" for word in (*words, "split"))}
         self._manifests: dict[str, _Manifest] = {}
         for path, subset in self.files().items():
             self.open(path, subset)
 
     @classmethod
     def recognises(cls, input: Input) -> bool:
-        return not storage.is_folder(input.path) or folder.has_tables(input.tree)
+        return not storage.is_folder(input.path) or folder.has_tables(input.tree, input.card)
 
     # A layout overrides some of these.
 
     def files(self) -> dict[str, str | None]:
         """Each table, with its subset."""
-        return folder.table_files(self.input.tree)
+        return folder.table_files(self.input.tree, self.input.card)
 
     def table_options(self) -> TableOptions:
         """The user's options, with the layout's own in place of those that are left open."""
@@ -106,6 +113,9 @@ class AudioTable(TableReader):
         picked |= {f"name of {role}": named for role in inside if (named := table.clips[picked[role]]) is not None}
         manifest = self._with_times(manifest, table, picked) if "audio" in picked else manifest
         picked |= manifest.times.columns if manifest.times else {}
+        manifest = self._with_crops(manifest, table, picked) if "audio" in picked else manifest
+        manifest = self._with_channels(manifest, table, picked) if "audio" in picked else manifest
+        picked |= {_SKIP: marks[0]} if (marks := columns.named(table, roles.SKIP)) else {}
         self._manifests[path] = manifest
         pair = times.rising_pair(table, set(range(table.width)) - set(picked.values())) if not table.names else None
 
@@ -122,6 +132,9 @@ class AudioTable(TableReader):
     def _transcript_files(self, table: Table, picked: dict[str, int]) -> dict[str, int]:
         """The column that names a file for each transcript, which serves where a row has no text of its own."""
         found = columns.named(table, roles.TRANSCRIPT_FILES) if "transcript" in picked else []
+        if "transcript" in picked and not table.names and "text" not in self.input.options.columns:
+            cells = table.cells(picked["transcript"])
+            found = [picked["transcript"]] if cells and all(map(_TEXT_FILE.fullmatch, cells)) else []
         if picked.get("transcript") in found:
             return {_TRANSCRIPT_FILE: picked["transcript"]}
         some_lack_text = found and len(table.cells(picked["transcript"])) < len(table.sample)
@@ -150,13 +163,49 @@ class AudioTable(TableReader):
         sampled.check_unit()
         return dataclasses.replace(manifest, times=found)
 
+    def _with_crops(self, manifest: _Manifest, table: Table, picked: dict[str, int]) -> _Manifest:
+        """Adds NeMo's `duration` to `picked`, if the table is NeMo's and has no starts."""
+        options, found = self.input.options, columns.named(table, ["duration"])
+        is_off = any(columns.is_off(options.columns.get(role)) for role in ("start", "duration"))
+        if manifest.times or is_off or not found or picked["audio"] not in columns.named(table, ["audiofilepath"]):
+            return manifest
+        picked[_CROP] = found[0]
+        for row in (row for row in table.sample[:20] if len(row) > max(found[0], picked["audio"])):
+            path = manifest.resolvers["audio"].locate(row[picked["audio"]] or "")
+            if crop := cropped(row[found[0]], path):
+                self.warnings.append(
+                    f"{table.path} gives {path} a duration of {crop['duration']:g} s, and it lasts "
+                    f"{times.recording(path).seconds:.6g} s. Such clips end there, as in NeMo: to read them whole, "
+                    "pass --duration-column none."
+                )
+                break
+        return dataclasses.replace(manifest, crops=True)
+
+    def _with_channels(self, manifest: _Manifest, table: Table, picked: dict[str, int]) -> _Manifest:
+        """Adds their column to `picked`, if there is one."""
+
+        def clip_of(row: list[str | None]) -> str:
+            written = row[picked["audio"]] if picked["audio"] < len(row) else None
+            return manifest.resolvers["audio"].locate(written) if written else ""
+
+        if not (found := choose_channels(table, self.input.options, picked.values(), clip_of)):
+            return manifest
+        self.obeys, picked[_CHANNEL] = {*self.obeys, "channel_column", "first_channel"}, found.column
+        return dataclasses.replace(manifest, channels=found)
+
     def describe(self) -> str:
         path, table = next(iter(self.tables.items()))
-        shown = {"subset": "split", "own_id": "id", _TRANSCRIPT_FILE: "transcript from the file in"}
+        shown = {"subset": "split", "given_id": "id", _TRANSCRIPT_FILE: "transcript from the file in"}
         picked, manifest = self.columns[path], self._manifests[path]
         used = [
             f"{shown.get(role, role)} {columns.listing(table, [picked[role]])}"
-            for role in (*self.fields, _TRANSCRIPT_FILE, "subset", *(() if manifest.cut_already else times.ROLES))
+            for role in (
+                *self.fields,
+                _TRANSCRIPT_FILE,
+                "subset",
+                _CHANNEL,
+                *(() if manifest.cut_already else times.ROLES),
+            )
             if role in picked and not (role == "transcript" and picked[role] == picked.get(_TRANSCRIPT_FILE))
         ]
         unit = f", in {manifest.times.units['start']}" if manifest.times and not manifest.cut_already else ""
@@ -175,12 +224,21 @@ class AudioTable(TableReader):
     def read(self, section: Section) -> Iterator[Row]:
         before, manifest = 0.0, self._manifests[section.path]
         # A row may need a look at its files, and for a bucket many such looks are made at once.
-        looks = manifest.cut_already or _TRANSCRIPT_FILE in manifest.resolvers
+        looks = (
+            manifest.cut_already or manifest.crops or bool(manifest.channels) or _TRANSCRIPT_FILE in manifest.resolvers
+        )
         looks |= any(resolver.suffix for resolver in manifest.resolvers.values())
         looks |= manifest.times is not None and "samples" in manifest.times.units.values()
 
         def one(cells: Row) -> Row:
-            return self.finish(self._row(manifest, section.path, cells), cells, section.path)
+            row = self.finish(self._row(manifest, section.path, cells), cells, section.path)
+            if (mark := _stripped(cells, _SKIP) or "").lower() not in _NOT_SET:
+                return row | {"reason": EXCLUDED, "detail": f"its _skipme is {mark[:60]}"}
+            if manifest.crops and not row.get("reason"):
+                row |= cropped(cells[_CROP], row["audio"])
+            if manifest.channels and not row.get("reason"):
+                row |= manifest.channels.of(cells[_CHANNEL], row["audio"])
+            return row
 
         for rows, done in self.tables[section.path].read(self.columns[section.path], section.part):
             found = storage.each(one, rows.to_pylist(), looks and storage.is_remote(section.path))
@@ -221,10 +279,10 @@ class AudioTable(TableReader):
             row |= _unless_cut(manifest.times.span(cells, row["audio"]), row["audio"])
         elif manifest.times:
             row |= manifest.times.span(cells, "" if manifest.inside else row["audio"])
-            if _stripped(cells, "start") and not _stripped(cells, "own_id"):
+            if _stripped(cells, "start") and not _stripped(cells, "given_id"):
                 # Its id is its line, which changes when rows are added above it. Its split must not.
                 return row | {"holdout_key": f"{name}@{row.get('start') or 0:.3f}"}
-        return row | {"id": _stripped(cells, "own_id") or name}
+        return row | {"id": _stripped(cells, "given_id") or name}
 
     def _clip_name(self, path: str, written: str, resolver: Resolver) -> str:
         """A clip's path below the input or, if it lies elsewhere, as it is written. Neither changes with a move."""

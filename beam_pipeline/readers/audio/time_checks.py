@@ -4,7 +4,7 @@ import collections
 from collections.abc import Collection
 
 from beam_pipeline.readers.audio.paths import Resolver
-from beam_pipeline.readers.audio.times import UNITS, Times, recording, rising_pair, speaks_of_time
+from beam_pipeline.readers.audio.times import UNITS, Times, recording, rising_pair, segment, speaks_of_time
 from beam_pipeline.readers.tables import columns
 from beam_pipeline.readers.tables.base import Table
 from beam_pipeline.rows.table import Row
@@ -30,15 +30,16 @@ class SampledSegments:
 
     def cut_already(self) -> Times | None:
         """The times, in their unit, if they can only say where each clip came from: it is just as long as they are."""
-        for times in [] if self._paths_repeat else self._readings():
-            spans = self._spans(times)
-            same = sum(abs(duration - seconds) <= _SAME_LENGTH_SECONDS for _, duration, seconds in spans)
-            overrun = any(
-                start + duration > seconds + _SAME_LENGTH_SECONDS + ROUNDING_SECONDS
-                for start, duration, seconds in spans
-            )
-            if overrun and same >= 0.9 * len(spans):
-                return times
+        if not self._paths_repeat:
+            for times in self._readings():
+                spans = self._spans(times)
+                same = sum(abs(duration - seconds) <= _SAME_LENGTH_SECONDS for _, duration, seconds in spans)
+                overrun = any(
+                    start + duration > seconds + _SAME_LENGTH_SECONDS + ROUNDING_SECONDS
+                    for start, duration, seconds in spans
+                )
+                if overrun and same >= 0.9 * len(spans):
+                    return times
         return None
 
     def check_unit(self) -> None:
@@ -67,6 +68,13 @@ class SampledSegments:
             (cell or "0").strip().removesuffix(".0").isdecimal() for row in self._rows for cell in row[0].values()
         )
         return sum(fits) / len(fits) if whole_numbers or times.units["start"] == "seconds" else 0
+
+
+def cropped(duration: str | None, path: str) -> Row:
+    """The start of a file as a segment, if the file goes on after this duration. Otherwise nothing."""
+    span = segment(duration=duration or "")
+    is_shorter = span.get("duration") and span["duration"] + _SAME_LENGTH_SECONDS < (recording(path).seconds or 0)
+    return span if is_shorter else {}
 
 
 def refuse_unread_segments(table: Table, audio_column: int, text_column: int, free: Collection[int]) -> None:

@@ -2,12 +2,12 @@
 
 import dataclasses
 import functools
+import io
 import itertools
 import math
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
 
 from beam_pipeline.files import storage
 from beam_pipeline.readers.base import ReadingOptions
@@ -36,6 +36,7 @@ _WORD = re.compile("|".join(sorted([*_ROLE_WORDS, *_UNIT_WORDS, *_FILLERS.split(
 _PAIRS = (("onset", "offset"), ("from", "to"), ("tmin", "tmax"), ("xmin", "xmax"), ("t0", "t1"), ("t1", "t2"))
 _LENGTHS = ("length", "len")
 _AGREEMENT_SECONDS = 0.05
+_UNKNOWN = audio.Description(16_000, None, 1, ())
 
 
 def _meaning(name: str) -> tuple[str | None, str | None]:
@@ -132,27 +133,23 @@ class Times:
 
 def segment(**seconds: object) -> Row:
     """A `start`, with an `end` or a `duration`, as `Times.span` gives them."""
-    return Times({}, dict.fromkeys(seconds, "seconds")).span({role: str(own) for role, own in seconds.items()}, "")
+    return Times({}, dict.fromkeys(seconds, "seconds")).span({role: str(value) for role, value in seconds.items()}, "")
 
 
-class Recording(NamedTuple):
+def recording(clip: str | bytes) -> audio.Description:
     """What a file's header says. One that cannot be opened has no length, and is rejected later with its reason."""
-
-    rate: int = 16_000
-    seconds: float | None = None
-
-
-def recording(path: str) -> Recording:
     try:
-        return _recording(entry) if (entry := storage.stat(path)) else Recording()
+        if isinstance(clip, bytes):
+            return audio.describe(io.BytesIO(clip), len(clip))
+        return _described(entry) if (entry := storage.stat(clip)) else _UNKNOWN
     except (audio.BadAudio, PermissionError):
-        return Recording()
+        return _UNKNOWN
 
 
 @functools.lru_cache(maxsize=4096)
-def _recording(entry: storage.Entry) -> Recording:
+def _described(entry: storage.Entry) -> audio.Description:
     with storage.reading(entry.path, entry.size) as file:
-        return Recording(*audio.header(file, entry.size))
+        return audio.describe(file, entry.size)
 
 
 def choose_times(table: Table, options: ReadingOptions, taken: Collection[int]) -> Times | None:
@@ -192,7 +189,9 @@ def _named_for_times(table: Table, taken: Collection[int]) -> dict[str, list[int
         if start in by_key and end in by_key:
             meanings |= {by_key[start]: "start", by_key[end]: "end"}
             break
-    return {role: [n for n, own in meanings.items() if own == role and _holds_times(table, n)] for role in ROLES}
+    return {
+        role: [n for n, meaning in meanings.items() if meaning == role and _holds_times(table, n)] for role in ROLES
+    }
 
 
 def _length_column(table: Table, taken: Collection[int]) -> dict[str, int]:

@@ -8,6 +8,7 @@ from beam_pipeline.readers.audio.paths import Resolver
 from beam_pipeline.readers.audio.table import AudioTable, starts_with
 from beam_pipeline.readers.base import Input
 from beam_pipeline.readers.tables.base import Table, TableOptions
+from beam_pipeline.readers.tables.quoting import BY_CELL
 from beam_pipeline.rows.table import Row
 from tpuprep.errors import TpuprepError
 
@@ -23,7 +24,7 @@ class _ByYear(Resolver):
 
 class VoxPopuli(AudioTable):
     name = "voxpopuli"
-    usual_columns = {"audio": "id", "own_id": "id", "transcript": "normalized_text"}  # Many rows have no raw text.
+    usual_columns = {"audio": "id", "given_id": "id", "transcript": "normalized_text"}  # Many rows have no raw text.
 
     @classmethod
     def recognises(cls, input: Input) -> bool:
@@ -40,7 +41,7 @@ class VoxPopuli(AudioTable):
         return dict.fromkeys(prepared)
 
     def table_options(self) -> TableOptions:
-        return self.with_defaults(separator="tab", quotes="text", header="yes")
+        return self.with_defaults(separator="tab", quotes=BY_CELL, header="yes")
 
     def resolver(self, table: Table, column: int) -> Resolver:
         return _ByYear(self.input.options.audio_root or storage.parent_of(table.path), ".ogg")

@@ -12,7 +12,7 @@ from beam_pipeline.readers.audio.table import AudioTable
 from beam_pipeline.readers.base import Input
 from beam_pipeline.readers.splits import FolderSplits, arrival, subsets_of_shards
 from beam_pipeline.readers.tables.base import Hints, Table, has_audio_suffix
-from beam_pipeline.readers.tables.shard import Shard, is_shard, subset_of_key
+from beam_pipeline.readers.tables.shard import SampleShard, is_shard, subset_of_key
 from beam_pipeline.rows.table import Row
 from tpuprep.errors import TpuprepError
 from tpuprep.manifest import TRAIN
@@ -40,9 +40,9 @@ class WebDataset(AudioTable):
         return is_shard(first, "label" in input.options.row_keys)
 
     def files(self) -> dict[str, str | None]:
-        root, tree = self.input.path, self.input.tree
+        root, tree, card = self.input.path, self.input.tree, self.input.card
         if storage.is_folder(root):
-            paths = list(self.input.files(tar_stem, nested=True))
+            paths = [path for path in self.input.files(tar_stem, nested=True) if not card or card.has(path)]
         elif tar_stem(root):
             return {root: None}
         else:
@@ -50,9 +50,11 @@ class WebDataset(AudioTable):
             tree = Tree(storage.parent_of(os.path.commonprefix(paths)))
         if not paths:
             raise TpuprepError(f"{root} has no .tar files. Give the folder that holds the shards.")
-        own = subsets_of_shards({path: tar_stem(storage.name_of(path)) or "" for path in paths}, digits=3)
+        subsets = subsets_of_shards({path: tar_stem(storage.name_of(path)) or "" for path in paths}, digits=3)
         splits = FolderSplits(tree)
-        return {path: splits.of(storage.parent_of(path), own[path]) for path in paths}
+        return {
+            path: (card and card.subset_of(path)) or splits.of(storage.parent_of(path), subsets[path]) for path in paths
+        }
 
     def _listed(self) -> list[str]:
         lines = {line: text.strip() for line, text in self.input.text_file(self.input.path).numbered() if text.strip()}
@@ -69,11 +71,13 @@ class WebDataset(AudioTable):
         return paths
 
     def open_table(self, path: str, hints: Hints) -> Table:
-        return Shard(path, self.input.options.tables.encodings, sum(name.endswith("audio") for name in self.fields))
+        return SampleShard(
+            path, self.input.options.tables.encodings, sum(name.endswith("audio") for name in self.fields)
+        )
 
     def open(self, path: str, subset: str | None) -> None:
         first = next(iter(self.tables.values()), None)
-        if isinstance(first, Shard):
+        if isinstance(first, SampleShard):
             self.add_alike(first.like(path), subset, first)
         else:
             super().open(path, subset)
@@ -83,7 +87,7 @@ class WebDataset(AudioTable):
         if not (key := cells.get(f"name of {self.fields[0]}")):
             return row
         first, subset = next(iter(self.tables.values())), subset_of_key(key)
-        assert isinstance(first, Shard)
+        assert isinstance(first, SampleShard)
         row = row | {"location": f"{path}/{key}"}
         if not subset or "subset" in row or "split" in self.input.options.columns:
             return row

@@ -40,9 +40,9 @@ def open_table(path: str, options: TableOptions, hints: Hints) -> Table:
     """The table, whose kind is told by its content unless the user has named it."""
     is_parquet = (signature := storage.read(path, 0, 4)) == b"PAR1"
     if signature == arrow.SIGNATURE and options.format is None:
-        return arrow.Arrow(path)
+        return arrow.Arrow(path, options.takes_lists)
     if options.format == "parquet" or (is_parquet and options.format is None):
-        return Parquet(path)
+        return Parquet(path, options.takes_lists)
     if is_parquet:
         raise TpuprepError(f"{path} is a Parquet file, not {options.format}. Leave --format out.")
     file = TextFile.open(path, options.encodings.of(path) or declared_encoding(path)).with_old_line_ends()
@@ -50,7 +50,7 @@ def open_table(path: str, options: TableOptions, hints: Hints) -> Table:
         case "tmx":
             return Tmx(file)
         case "jsonl":
-            return JsonLines(file, keyed_from=1 if hints.names_clip else 3)
+            return JsonLines(file, keyed_from=1 if hints.names_clip else 3, takes_lists=options.takes_lists)
     return Delimited(file, options, hints)
 
 

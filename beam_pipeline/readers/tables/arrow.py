@@ -23,7 +23,7 @@ _CLIPS_AT_ONCE, _ROWS_AT_ONCE = 64, 30_000
 class Arrow(Columnar):
     kind = "Arrow"
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, takes_lists: bool) -> None:
         self.path, self.size = path, entry.size if (entry := storage.stat(path)) else 0
         # A stream that stops between two batches reads without an error.
         if storage.read(path, max(self.size - len(_END), 0)) != _END:
@@ -37,7 +37,7 @@ class Arrow(Columnar):
                 for name in byte_columns(stream.schema)
                 if (size := pc.mean(pc.binary_length(rows[name])).as_py()) is not None
             }
-            self._name_columns(stream.schema, sizes)
+            self._name_columns(stream.schema, sizes, takes_lists)
             self._take_sample(rows.slice(0, SAMPLE_ROWS) for rows in first)
 
     def read(self, columns: Mapping[str, int], part: FileRange = WHOLE_FILE) -> Iterator[RowBatch]:
@@ -64,5 +64,6 @@ class Arrow(Columnar):
 
 
 def _in_pieces(tables: list[pa.Table], size: int, done: float) -> Iterator[RowBatch]:
-    for rows in [pa.concat_tables(tables)] if tables else ():
+    if tables:
+        rows = pa.concat_tables(tables)
         yield from (RowBatch(rows.slice(first, size).combine_chunks(), done) for first in range(0, len(rows), size))

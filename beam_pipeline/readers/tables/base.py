@@ -20,13 +20,17 @@ _AUDIO_NAME = re.compile(rf".({'|'.join(map(re.escape, sorted(SUFFIXES)))})\s*$"
 
 @dataclasses.dataclass(frozen=True)
 class TableOptions:
-    """What the user has said about how tables are written. `format` is a kind of table, if one was named."""
+    """What the user has said about how tables are written. `format` is a kind of table, if one was named.
+
+    With `takes_lists`, a cell that holds a list is read as that list in JSON.
+    """
 
     format: str | None = None
     encodings: Encodings = Encodings()
     separator: str = "auto"
     quotes: str = "auto"
     header: str = "auto"
+    takes_lists: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Table:
         sample: The first rows, with long cells cut short. It serves to choose columns, and stays on the launcher.
         clips: The columns that hold audio itself, each with the one that names its clips, if there is one.
             Their cells are bytes, or the paths of slices, and the sample has none.
+        lists: The names of the columns that hold lists, and are therefore none of `names`.
         titles: The numbers of the lines above the header that are passed over.
         warnings: What the user should know about how it is read.
     """
@@ -64,6 +69,7 @@ class Table:
     names: list[str] | None
     sample: list[list[str | None]]
     clips: Mapping[int, int | None] = {}
+    lists: Sequence[str] = ()
     titles: Sequence[int] = ()
     warnings: Sequence[str] = ()
 

@@ -33,7 +33,7 @@ def named(table: Table, wanted: Collection[str]) -> list[int]:
 
 def find(table: Table, name: str, aliases: Collection[str] = ()) -> list[int]:
     """The columns that go by a name that the user gave, wherever in the table they first occur."""
-    if exact := [column for column, own in enumerate(table.names or []) if own == name]:
+    if exact := [column for column, heading in enumerate(table.names or []) if heading == name]:
         return exact
     if not named(table, [key_of(name)]) and not name.isdecimal():
         table.look_for_columns(lambda other: key_of(other) in (key_of(name), key_of(name.rpartition(".")[2])))

@@ -57,6 +57,7 @@ class Delimited(Table):
                 *_quoted_lines(file),
             )
         self._dialect = _Dialect(SEPARATORS[name], quoted, audio)
+        self._quoted_by_cell = options.quotes == quoting.BY_CELL
 
         rows = self._dialect.filled_records(lines)[:SAMPLE_ROWS]
         place = self._header_place(rows, options.header, hints)
@@ -125,6 +126,8 @@ class Delimited(Table):
         filled_before = np.concatenate([[0], np.cumsum(~blank)])
         keep = (filled_before[ends] > filled_before[starts]) & (lines >= self._first_line)
         picked = {role: cells.take(pa.array(starts + n, mask=starts + n >= ends)) for role, n in columns.items()}
+        if self._quoted_by_cell:
+            picked = {role: quoting.unquoted_cells(column) for role, column in picked.items()}
         if self._header:
             same = [pc.equal(picked[role], self._header[n]).fill_null(False) for role, n in columns.items()]
             keep &= ~np.all([column.to_numpy(zero_copy_only=False) for column in same], axis=0)
@@ -160,7 +163,7 @@ def _is_quoted(
     whole: Callable[[], Iterable[Lines]], sample: list[tuple[int, str]], separator: str, quotes: str, audio: bool
 ) -> bool | None:
     if quotes != "auto" or separator in _ALWAYS_QUOTED:
-        return quotes != "text"
+        return quotes not in ("text", quoting.BY_CELL)
     width, _ = _usual_width([fields for _, fields in quoting.records(sample, separator, audio)])
     return quoting.written_as_csv(whole, separator, width, audio)
 

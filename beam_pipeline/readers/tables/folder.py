@@ -7,6 +7,7 @@ import shlex
 
 from beam_pipeline.files import storage
 from beam_pipeline.files.listing import Tree
+from beam_pipeline.readers.card import Card
 from beam_pipeline.readers.splits import FolderSplits, arrival, subset_in, subsets_of_shards
 from beam_pipeline.readers.tables import is_manifest, is_note, table_stem
 from tpuprep.errors import TpuprepError
@@ -27,16 +28,16 @@ def table_names(tree: Tree, folder: str) -> list[str]:
     return list(filter(_is_table, tree.visible(folder)[1]))
 
 
-def has_tables(tree: Tree) -> bool:
-    return bool(table_names(tree, tree.root) or _in_folders(tree))
+def has_tables(tree: Tree, card: Card | None) -> bool:
+    return bool(table_names(tree, tree.root) or _in_folders(tree) or _on_card(tree, card))
 
 
-def table_files(tree: Tree) -> dict[str, str | None]:
+def table_files(tree: Tree, card: Card | None) -> dict[str, str | None]:
     """An input's tables, each with its subset: itself, a folder's only one, or those of its splits."""
     path = tree.root
     if not storage.is_folder(path):
         return {path: None}
-    if sharded := _saved_dataset(tree) or _shards(tree):
+    if sharded := _on_card(tree, card) or _saved_dataset(tree) or _shards(tree):
         return sharded
     names = table_names(tree, path)
     found: dict[str, str | None] = {f"{path}/{name}": subset_in(table_stem(name) or "") for name in names}
@@ -57,6 +58,20 @@ def table_files(tree: Tree) -> dict[str, str | None]:
     )
 
 
+def _on_card(tree: Tree, card: Card | None) -> dict[str, str | None]:
+    if card is None:
+        return {}
+    paths = [path for path in sorted(set(card.files())) if _is_table(storage.name_of(path))]
+    stems = {path: table_stem(storage.name_of(path)) or "" for path in paths if not _is_saved_state(path)}
+    _refuse_gaps(stems)
+    by_name, splits = subsets_of_shards(stems), FolderSplits(tree)
+    return {path: card.subset_of(path) or splits.of(storage.parent_of(path), by_name[path]) for path in stems}
+
+
+def _is_saved_state(path: str) -> bool:
+    return storage.name_of(path) in (SAVED_SPLITS, SAVED_STATE)
+
+
 def _saved_dataset(tree: Tree) -> dict[str, str | None]:
     """What Hugging Face's `save_to_disk` writes. Other Arrow files in its folders are caches."""
     folders, files = tree.visible(tree.root)
@@ -67,7 +82,7 @@ def _saved_dataset(tree: Tree) -> dict[str, str | None]:
         if SAVED_STATE in tree.visible(folder)[1] and any(map(is_columnar, tree.visible(folder)[1])):
             try:
                 listed = json.loads(storage.read(f"{folder}/{SAVED_STATE}"))["_data_files"]
-                found |= {f"{folder}/{storage.name_of(own['filename'])}": split for own in listed}
+                found |= {f"{folder}/{storage.name_of(entry['filename'])}": split for entry in listed}
             except (ValueError, KeyError, TypeError):
                 raise TpuprepError(f"{folder}/{SAVED_STATE} is damaged. Save the dataset again.") from None
     for path in (path for path in found if not storage.stat(path)):
@@ -88,8 +103,8 @@ def _shards(tree: Tree) -> dict[str, str | None]:
     if not all("-of-" in stem for stem in stems.values()) and not all(map(is_columnar, table_names(tree, tree.root))):
         return {}
     _refuse_gaps(stems)
-    own, splits = subsets_of_shards(stems), FolderSplits(tree)
-    return {path: splits.of(storage.parent_of(path), own[path]) for path in stems}
+    of_shards, splits = subsets_of_shards(stems), FolderSplits(tree)
+    return {path: splits.of(storage.parent_of(path), of_shards[path]) for path in stems}
 
 
 def _refuse_gaps(stems: dict[str, str]) -> None:
@@ -111,7 +126,7 @@ def _in_folders(tree: Tree) -> dict[str, str | None]:
     found, folder_splits = {}, FolderSplits(tree)
     for folder in tree.folders_with(_is_table, nested=True):
         for name in table_names(tree, folder):
-            own = subset_in(table_stem(name) or "")
-            if own or not name.lower().endswith(".txt"):
-                found[f"{folder}/{name}"] = folder_splits.of(folder, inner=own)
+            named_subset = subset_in(table_stem(name) or "")
+            if named_subset or not name.lower().endswith(".txt"):
+                found[f"{folder}/{name}"] = folder_splits.of(folder, inner=named_subset)
     return found

@@ -73,8 +73,8 @@ def _is_like_the_rest(fields: list[str], others: list[list[str]]) -> bool:
     def shapes(row: list[str]) -> set[tuple[int, str]]:
         return {(place, re.sub(r"\d+", "0", cell.strip())) for place, cell in enumerate(row) if cell.strip()}
 
-    own = shapes(fields)
-    return any(own & shapes(row) for row in others if row != fields)
+    first_shapes = shapes(fields)
+    return any(first_shapes & shapes(row) for row in others if row != fields)
 
 
 def _are_titles(rows: Sequence[list[str]], header: list[str]) -> bool:

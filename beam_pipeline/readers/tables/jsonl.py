@@ -40,7 +40,8 @@ class JsonLines(Table):
 
     names: list[str]
 
-    def __init__(self, file: TextFile, keyed_from: int) -> None:
+    def __init__(self, file: TextFile, keyed_from: int, takes_lists: bool = False) -> None:
+        self._takes_lists = takes_lists
         self.path, self.size, self._file = file.path, file.size, file
         self._keyed, self._array = _is_keyed(file, keyed_from), file.head.lstrip().startswith("[")
         self._one_a_line = not (self._keyed or self._array or re.match(r"\s*\{\s*\n", file.head))
@@ -68,21 +69,25 @@ class JsonLines(Table):
         for text, _ in self._file.texts(CHUNK_BYTES):
             missing |= {name for name in set(pattern.findall(rest + text)) - known if wanted(name)}
             rest = text[-200:]
-        for _, text in self.numbered() if missing else ():
-            if found := {name for name in missing if f'"{name}"' in text}:
-                with contextlib.suppress(BadLine):
-                    record = parse_object(text)
-                    if found := found & {piece for name in record for piece in (name, *name.split("."))}:
-                        self._add_to_sample(record)
-                        missing -= found
-            if not missing:
-                break
+        if missing:
+            for _, text in self.numbered():
+                if found := {name for name in missing if f'"{name}"' in text}:
+                    with contextlib.suppress(BadLine):
+                        record = parse_object(text)
+                        if found := found & {piece for name in record for piece in (name, *name.split("."))}:
+                            self._add_to_sample(record)
+                            missing -= found
+                if not missing:
+                    break
 
     def ranges(self) -> Iterator[FileRange]:
         yield from self._file.ranges() if self._one_a_line else [WHOLE_FILE]
 
     def read(self, columns: Mapping[str, int], part: FileRange = WHOLE_FILE) -> Iterator[RowBatch]:
-        wanted = [(_key_of(self.names[column]), name.startswith(OTHER_COLUMN)) for name, column in columns.items()]
+        wanted = [
+            (_key_of(self.names[column]), name.startswith(OTHER_COLUMN) or (self._takes_lists and name == "label"))
+            for name, column in columns.items()
+        ]
         for first, texts, done in self._texts(part, CHUNK_BYTES):
             lines, rows = [], []
             problems: list[str | None] = []

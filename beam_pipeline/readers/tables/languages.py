@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Collection
+from typing import NamedTuple
+
+import babel
 
 from beam_pipeline.readers.tables.base import key_of
 
@@ -31,6 +34,10 @@ sd snd sindhi, sn sna shona, sq als, su sun sundanese, sw swh, tg tgk tajik, tk 
 tt tat tatar, uz uzn, yi yid ydd yiddish, yue cantonese, zh mandarin
 """
 _MORE = [group.split() for group in _MORE_NAMES.split(",")]
+# The codes of OPUS and Marian that stand for a language together with a region or a script.
+_WITH_VARIANT = {"pob": "pt_br", "pb": "pt_br", "zhs": "zh_hans", "zht": "zh_hant"}
+# Other names of scripts, where the first four letters are not the code.
+_SCRIPTS = {"latin": "latn", "cyrillic": "cyrl", "simplified": "hans", "traditional": "hant", "kore": "hang"}
 
 
 def spellings(name: str) -> tuple[str, ...]:
@@ -40,23 +47,72 @@ def spellings(name: str) -> tuple[str, ...]:
     return _SPELLINGS.get(key_of(plain), ())
 
 
-def matching_codes(name: str, codes: Collection[str]) -> list[str]:
-    """'en', 'English' and 'en-US' are all 'en', 'en_XX' and 'eng_Latn'.
+def matching_codes(name: str, codes: Collection[str], written: bool = False) -> list[str]:
+    """The codes that a name can mean: 'en', 'English' and 'en-US' are all 'en', 'en_XX' and 'eng_Latn'.
 
-    A script that is given is never exchanged for another, nor is a region.
+    An exact code wins. A script or a region is never exchanged for another, and it is left aside only where the codes
+    make no such difference. With `written`, they stand for text, so that a bare code means its language's usual script.
     """
-    language, variant = _parts(name)
-    if exact := [code for code in codes if _parts(code) == (language, variant)]:
+    if name in codes:
+        return [name]
+    if exact := [code for code in codes if _spelt(code) == _spelt(name)]:
         return exact
-    names = {language, *spellings(language)}
-    names |= {own for group in _MORE if names & set(group) for own in (*group, *spellings(group[0]))}
-    same = {code: _parts(code)[1] for code in codes if _parts(code)[0] in names}
-    # A script has four letters, and a region two. XX is any region.
-    return [code for code, own in same.items() if own == variant] or [
-        code for code, own in same.items() if len(own) != len(variant) or own == "xx"
-    ]
+    wanted = _Tag.of(name)
+    names = {wanted.language, *spellings(wanted.language)}
+    names |= {other for group in _MORE if names & set(group) for other in (*group, *spellings(group[0]))}
+    tags = {code: tag for code in codes if (tag := _Tag.of(code)).language in names}
+    if not (wanted.script or wanted.region):
+        plain = [code for code, tag in tags.items() if not (tag.script or tag.region)]
+        return [code for code in plain if tags[code].language == wanted.language] or plain or list(tags)
+    script = wanted.likely().script
+    tags = {
+        code: tag
+        for code, tag in tags.items()
+        if tag.likely().script == script or not (tag.script or tag.region or written)
+    }
+    if wanted.region and any(tag.region for tag in tags.values()):
+        # Beside codes for other regions, a bare one stands only for the language's own, as pt does beside pt_BR.
+        is_home = wanted.region in (spellings(wanted.language) or (wanted.language,))[:1] or (
+            wanted.region == wanted._replace(region="").likely().region
+        )
+        return [code for code, tag in tags.items() if tag.region == wanted.region] or [
+            code for code, tag in tags.items() if not tag.region and (is_home or tag.script)
+        ]
+    with_script = [code for code, tag in tags.items() if tag.script]
+    return with_script or [code for code, tag in tags.items() if not tag.region] or list(tags)
 
 
-def _parts(name: str) -> tuple[str, str]:
-    language, variant, *_ = *re.split("[-_]", name.strip().lower(), maxsplit=1), ""
-    return language, variant
+def _spelt(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+class _Tag(NamedTuple):
+    """The parts of a name such as zh-Hant-TW, in lower case. One that it does not give is empty."""
+
+    language: str
+    script: str = ""
+    region: str = ""
+
+    @classmethod
+    def of(cls, name: str) -> "_Tag":
+        language, *rest = _WITH_VARIANT.get(_spelt(name), _spelt(name)).split("_")
+        if rest[:1] == ["script"]:  # As MMS writes it: srp-script_latin.
+            return cls(language, _SCRIPTS.get(rest[-1], rest[-1][:4]))
+        script = next((part for part in rest if len(part) == 4), "")
+        # XX is any region. What is neither a script nor a region, such as a dialect, counts as one.
+        return cls(language, script, next((part for part in rest if len(part) != 4 and part != "xx"), ""))
+
+    def likely(self) -> "_Tag":
+        """With the script and the region that are usual for what it does give."""
+        import langcodes  # Most runs name no script or region.
+
+        language = (spellings(self.language) or (self.language,))[0]
+        full = langcodes.Language.make(language, None, self.script.title() or None, self.region.upper() or None)
+        full = full.maximize()
+        script = _SCRIPTS.get((full.script or "").lower(), (full.script or "").lower())
+        return self._replace(script=script, region=(full.territory or "").lower())
+
+
+def name_of(code: str) -> str:
+    """'id' -> 'Indonesian'. What is no known code stays as it is."""
+    return babel.Locale("en").languages.get(code, code)

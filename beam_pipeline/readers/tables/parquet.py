@@ -33,12 +33,12 @@ _BUFFER_BYTES = 1 << 20  # Without a buffer, a column of a row group is read who
 class Parquet(Columnar):
     kind = "Parquet"
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, takes_lists: bool) -> None:
         self.path, self.size = path, entry.size if (entry := storage.stat(path)) else 0
         with self._opened() as (raw, file):
             groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
             self._groups = [(group.num_rows, group.total_byte_size) for group in groups]
-            self._name_columns(file.schema_arrow, _mean_sizes(groups, byte_columns(file.schema_arrow)))
+            self._name_columns(file.schema_arrow, _mean_sizes(groups, byte_columns(file.schema_arrow)), takes_lists)
             self._take_sample(self._batches(raw, file, range(len(groups)), self._text_columns(), SAMPLE_ROWS))
 
     def ranges(self) -> Iterator[FileRange]:

@@ -10,11 +10,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.files.text import MOST_LINE_BYTES, Lines
 from beam_pipeline.readers.tables.base import has_audio_suffix
 
+BY_CELL = "by cell"  # For a corpus whose tables have passed through both kinds of writer.
 MOST_LINES_IN_A_FIELD = 200
 _ENOUGH_STRAY_QUOTES = 20  # No CSV writer leaves one, so this many rows with them settle the matter.
 _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
@@ -25,6 +27,12 @@ csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
 def records(lines: Iterable[tuple[int, str]], separator: str, audio: bool) -> Iterator[tuple[int, list[str]]]:
     """Each record's first line and its fields. Where its quotes are not sound CSV, they are text."""
     return ((number, fields) for number, _, fields in _spans(lines, separator, audio))
+
+
+def unquoted_cells(cells: pa.Array) -> pa.Array:
+    """Undoes CSV's quoting in the cells that show it, which are wrapped in quotes and have only doubled ones inside."""
+    is_quoted = pc.match_substring_regex(cells, '^"[^"]*(""[^"]*)+"$')
+    return pc.if_else(is_quoted, pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"'), cells)
 
 
 def _spans(lines: Iterable[tuple[int, str]], separator: str, audio: bool) -> Iterator[tuple[int, str, list[str]]]:

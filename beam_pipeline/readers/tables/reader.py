@@ -16,10 +16,10 @@ _SMALL_BYTES = 100_000
 class TableReader(Reader):
     """A subclass opens its tables, chooses their columns, and hands each to `add_table`.
 
-    `own_columns` are the other columns that it gives by itself, and that a table therefore need not have.
+    `extra_columns` are the other columns that it gives by itself, and that a table therefore need not have.
     """
 
-    own_columns: tuple[str, ...] = ()
+    extra_columns: tuple[str, ...] = ()
 
     def __init__(self, input: Input) -> None:
         super().__init__(input)
@@ -64,7 +64,7 @@ class TableReader(Reader):
         for name, option in self._kept.items():
             # The speaker comes from wherever the layout has it, and the user's function may make any column.
             may_be_absent = self.input.options.all_columns or (name == "speaker" and "speaker_column" in self.obeys)
-            may_be_absent = may_be_absent or not option or name in self.own_columns
+            may_be_absent = may_be_absent or not option or name in self.extra_columns
             if not may_be_absent or columns.find(table, name):
                 found[name] = columns.chosen(table, option, name)
                 if found[name] in table.clips:

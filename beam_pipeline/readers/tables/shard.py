@@ -41,7 +41,7 @@ class _Sample:
         self.problem: str | None = None
 
 
-class Shard(Table):
+class SampleShard(Table):
     """With several clips to a sample, or where only that pairs the members, a key ends at a name's first dot.
 
     `subsets` are those that the folders of its keys speak of.
@@ -84,7 +84,11 @@ class Shard(Table):
                 )
         wanted = {self.names[column] for column in columns.values() if column in self.clips}
         is_compressed = any(sample.clips.get(name, "") is None for sample in samples.values() for name in wanted)
-        found = self._streamed(samples, wanted) if is_compressed else ((own, own.clips) for own in samples.values())
+        found = (
+            self._streamed(samples, wanted)
+            if is_compressed
+            else ((sample, sample.clips) for sample in samples.values())
+        )
         done = 0
         while batch := list(itertools.islice(found, _CLIPS_AT_ONCE if is_compressed else _ROWS_AT_ONCE)):
             done += len(batch)
@@ -101,7 +105,9 @@ class Shard(Table):
         cells = {
             role: pa.array([clips.get(self.names[column]) for _, clips in batch])
             if column in self.clips
-            else pa.array([cell(own, self.names[column], role.startswith(OTHER_COLUMN)) for own, _ in batch], TEXT)
+            else pa.array(
+                [cell(sample, self.names[column], role.startswith(OTHER_COLUMN)) for sample, _ in batch], TEXT
+            )
             for role, column in columns.items()
         }
         problems = pa.array([sample.problem for sample, _ in batch], TEXT)

@@ -29,17 +29,18 @@ def check_directions(files: Iterable[Sides]) -> list[str]:
                 f"Fix the direction with --source-column {source} --target-column {target}."
             )
     earlier: list[tuple[Sides, Profile, Profile]] = []
-    for sides in files if len(files) > 1 else ():
-        left, right = _profile(sides.sources), _profile(sides.targets)
-        for other, other_left, other_right in earlier:
-            nearer = (
-                _likeness(left, other_right) - _likeness(left, other_left),
-                _likeness(right, other_left) - _likeness(right, other_right),
-            )
-            scripts = [_script(texts) for texts in (sides.sources, sides.targets, other.targets, other.sources)]
-            if min(nearer) > _MARGIN or (scripts[:2] == scripts[2:] and scripts[0] != scripts[1] and all(scripts)):
-                return _opposite(other, sides)
-        earlier = [*earlier, (sides, left, right)][:_COMPARED_WITH]
+    if len(files) > 1:
+        for sides in files:
+            left, right = _profile(sides.sources), _profile(sides.targets)
+            for other, other_left, other_right in earlier:
+                nearer = (
+                    _likeness(left, other_right) - _likeness(left, other_left),
+                    _likeness(right, other_left) - _likeness(right, other_right),
+                )
+                scripts = [_script(texts) for texts in (sides.sources, sides.targets, other.targets, other.sources)]
+                if min(nearer) > _MARGIN or (scripts[:2] == scripts[2:] and scripts[0] != scripts[1] and all(scripts)):
+                    return _opposite(other, sides)
+            earlier = [*earlier, (sides, left, right)][:_COMPARED_WITH]
     return []
 
 
@@ -47,11 +48,11 @@ def check_languages(files: Sequence[tuple[str, Sides]]) -> list[str]:
     """The same for files whose pairs the user has named, as in en-fr. It warns where their text says otherwise."""
     warnings, first = [], dict[str, tuple[str, Profile]]()
     for pair in dict(files):
-        warnings += check_directions(sides for own, sides in files if own == pair)
+        warnings += check_directions(sides for direction, sides in files if direction == pair)
     for pair, sides in files:
         names, profiles = pair.split("-"), (_profile(sides.sources), _profile(sides.targets))
-        own = [matching_codes(column, names) for column in sides.languages]
-        if names[0] != names[1] and own == [names[1:], names[:1]]:
+        matches = [matching_codes(column, names) for column in sides.languages]
+        if names[0] != names[1] and matches == [names[1:], names[:1]]:
             raise TpuprepError(
                 f"--languages gives {pair} for {sides.path}, whose columns are {', '.join(sides.languages)}. "
                 f"Pass --source-column {sides.languages[1]} --target-column {sides.languages[0]}, "

@@ -1,4 +1,4 @@
-"""Corpora that ship as a folder of paired files: IWSLT, WMT's test sets before 2021, and FLORES-200."""
+"""Corpora that ship as a folder of paired files: IWSLT, WMT's test sets before 2021, FLORES-200, and OPUS."""
 
 import dataclasses
 import re
@@ -7,6 +7,8 @@ from typing import ClassVar, NamedTuple
 
 from beam_pipeline.files import storage
 from beam_pipeline.readers.base import Input, Section
+from beam_pipeline.readers.splits import FolderSplits, subset_in
+from beam_pipeline.readers.tables import is_manifest
 from beam_pipeline.readers.tables.languages import matching_codes
 from beam_pipeline.readers.text.base import Sides, TextReader
 from beam_pipeline.readers.text.line_pairs import LinePairs
@@ -47,10 +49,13 @@ class FilePairs(TextReader):
             for second in (file for file in targets if file.group == first.group):
                 folder = storage.parent_of(first.path).removeprefix(input.path).lstrip("/")
                 prefix = f"{input.prefix}{folder}/" if folder else input.prefix
-                own = dataclasses.replace(input, path=first.path, target=second.path, prefix=prefix)
-                self._readers[first.path] = (Sgm if Sgm.recognises(own) else LinePairs)(own), first.group[1]
+                pair_input = dataclasses.replace(input, path=first.path, target=second.path, prefix=prefix)
+                self._readers[first.path] = (
+                    (Sgm if Sgm.recognises(pair_input) else LinePairs)(pair_input),
+                    first.group[1],
+                )
         paired = {path for reader, _ in self._readers.values() for path in (reader.input.path, reader.input.target)}
-        for file in [*targets, *(own for own in files if own.language == source and not own.is_reference)]:
+        for file in [*targets, *(file for file in files if file.language == source and not file.is_reference)]:
             if file.path not in paired and all(code in (file.group[2] or code) for code in self._languages):
                 self.warnings.append(f"{file.path} has no partner in the other language, and is not read.")
         if not self._readers:
@@ -99,7 +104,9 @@ class FilePairs(TextReader):
 
     def sides(self) -> Iterable[Sides]:
         return [
-            own._replace(languages=self._languages) for reader, _ in self._readers.values() for own in reader.sides()
+            sides._replace(languages=self._languages)
+            for reader, _ in self._readers.values()
+            for sides in reader.sides()
         ]
 
     def uses(self, path: str) -> bool:
@@ -135,3 +142,33 @@ class Flores(FilePairs):
 
     def uses(self, path: str) -> bool:
         return super().uses(path) or storage.name_of(path).startswith("metadata_")
+
+
+class Moses(FilePairs):
+    """As OPUS and Europarl ship: Books.de-en.de beside Books.de-en.en."""
+
+    name = "moses"
+    names = (
+        r"(?P<subset>.+)\.(?P<pair>(?P<first>[a-z]{2,3}(?:_\w+)?)-(?P<second>[a-z]{2,3}(?:_\w+)?))"
+        r"\.(?P<language>(?P=first)|(?P=second))",
+    )
+
+    def __init__(self, input: Input) -> None:
+        super().__init__(input)
+        self._splits = FolderSplits(input.tree)
+        if not input.options.columns.keys() & set(_SIDES):
+            self.warnings.append(
+                f"{input.path} is read from {' to '.join(self._languages)}, which is only the order of its files' "
+                f"names: --source-column {self._languages[1]} turns it round."
+            )
+
+    @classmethod
+    def recognises(cls, input: Input) -> bool:
+        return super().recognises(input) and not any(input.tree.folders_with(is_manifest, depth=1))
+
+    def sections(self) -> Iterator[Section]:
+        """What stands before the languages is the corpus's name, which may speak of a split."""
+        for section in super().sections():
+            yield section._replace(
+                subset=self._splits.of(storage.parent_of(section.path), subset_in(section.subset or ""))
+            )

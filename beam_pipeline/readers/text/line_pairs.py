@@ -54,7 +54,7 @@ class LinePairs(TextReader):
         divisible = self._files[1].divisible and not self._has_talks
         parts = list(self._files[0].ranges()) if divisible else [WHOLE_FILE]
         others = self._files[1].ranges_from([part.line for part in parts])
-        return [Section(self.input.path, None, own, other) for own, other in zip(parts, others, strict=True)]
+        return [Section(self.input.path, None, part, other) for part, other in zip(parts, others, strict=True)]
 
     def sections_to_sample(self) -> list[Section]:
         return [Section(self.input.path)]

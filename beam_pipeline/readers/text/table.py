@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.readers.base import Input, Section
 from beam_pipeline.readers.numbering import numbered
-from beam_pipeline.readers.tables import columns, folder, languages, open_table, split_column
+from beam_pipeline.readers.tables import columns, contents, folder, languages, open_table, split_column
 from beam_pipeline.readers.tables.base import Hints, Table, key_of
 from beam_pipeline.readers.tables.columns import keys
 from beam_pipeline.readers.tables.reader import TableReader
@@ -26,12 +26,12 @@ _TEXT_NAMES = keys("text sentence")
 
 class TextTable(TableReader, TextReader):
     name = "table"
-    obeys = ("source_column", "target_column", "id_column", "split_column")
+    obeys = ("source_column", "target_column", "id_column", "split_column", "hub_config")
 
     def __init__(self, input: Input) -> None:
         super().__init__(input)
         hints = Hints(_HEADER_NAMES, columns.given_keys(input.options.columns.values()))
-        for path, subset in folder.table_files(input.tree).items():
+        for path, subset in folder.table_files(input.tree, input.card).items():
             table = open_table(path, input.options.tables, hints)
             self.add_table(table, subset, picked := self._choose_columns(table), is_time=lambda _: False)
             for side in _NAMES:
@@ -47,7 +47,10 @@ class TextTable(TableReader, TextReader):
 
     def describe(self) -> str:
         path, table = next(iter(self.tables.items()))
-        picked, shown = self.columns[path], {"source": "source", "target": "target", "subset": "split", "own_id": "id"}
+        picked, shown = (
+            self.columns[path],
+            {"source": "source", "target": "target", "subset": "split", "given_id": "id"},
+        )
         used = [f"{word} {columns.listing(table, [picked[role]])}" for role, word in shown.items() if role in picked]
         return f"table ({table.kind}): {', '.join(used)}"
 
@@ -65,9 +68,9 @@ class TextTable(TableReader, TextReader):
             rows = numbered(with_columns(rows, reason=reasons, detail=rows["problem"]), self.input, section.path)
             if "subset" in rows.schema.names:
                 rows = with_columns(rows, subset=rows["subset"].fill_null(""))
-            if "own_id" in rows.schema.names:
-                own = pc.utf8_trim_whitespace(rows["own_id"]).fill_null("")
-                rows = with_columns(rows, id=pc.if_else(pc.equal(own, ""), rows["id"], own))
+            if "given_id" in rows.schema.names:
+                given_ids = pc.utf8_trim_whitespace(rows["given_id"]).fill_null("")
+                rows = with_columns(rows, id=pc.if_else(pc.equal(given_ids, ""), rows["id"], given_ids))
             yield RowBatch(rows, done)
 
     def _choose_columns(self, table: Table) -> dict[str, int]:
@@ -78,7 +81,7 @@ class TextTable(TableReader, TextReader):
             if side in given
         }
         if not columns.is_off(given.get("id", columns.NONE)):
-            picked["own_id"] = columns.chosen(table, "--id-column", given["id"])
+            picked["given_id"] = columns.chosen(table, "--id-column", given["id"])
         if "split" not in given and not columns.named(table, split_column.NAMES):
             table.look_for_columns(split_column.speaks_of_splits)
         if (column := split_column.by_name(table, given.get("split"), picked.values(), False)) is not None:
@@ -91,7 +94,9 @@ class TextTable(TableReader, TextReader):
             )
         free = [column for column in range(table.width) if column not in picked.values()]
         if isinstance(table, Tmx):  # Once pt-BR is a side, pt is not the other.
-            free = [n for n in free if not any(table.names[own] in table.merged_tags(n) for own in picked.values())]
+            free = [
+                n for n in free if not any(table.names[column] in table.merged_tags(n) for column in picked.values())
+            ]
         open_sides = [side for side in _NAMES if side not in picked]
         may_have_splits = "subset" not in picked and "split" not in given and len(free) > len(open_sides)
         if may_have_splits and (column := split_column.by_values(table, free)) is not None:
@@ -108,7 +113,14 @@ class TextTable(TableReader, TextReader):
         if open_sides and len(free) != len(open_sides):
             options = " and ".join(f"--{side}-column" for side in open_sides)
             raise columns.undecided(table, " and which ".join(f"the {side}" for side in open_sides), options)
-        return picked | dict(zip(open_sides, free, strict=False))
+        picked |= dict(zip(open_sides, free, strict=False))
+        unused = [column for column in range(table.width) if column not in picked.values()]
+        guessed = [side for side in _NAMES if side not in given]
+        for side in guessed:
+            contents.check_text(table, picked[side], unused, f"the {side}s", f"--{side}-column")
+        if any(_holds_ids(table, picked[side]) for side in guessed):
+            raise columns.undecided(table, "the source and which the target", "--source-column and --target-column")
+        return picked
 
 
 def _holds_sentences(table: Table, column: int) -> bool:
@@ -119,6 +131,12 @@ def _holds_sentences(table: Table, column: int) -> bool:
     if not cells:  # It may fill up further down.
         return bool(languages.spellings(name) and table.first_cells(column))
     return not (sum(cell.startswith("CC-BY") for cell in cells) > len(cells) / 2 or columns.is_numeric(table, column))
+
+
+def _holds_ids(table: Table, column: int) -> bool:
+    """A column of that name may hold Indonesian too."""
+    is_named_so = table.names is not None and key_of(table.names[column]) in ("id", "index", "idx", "unnamed0", "")
+    return is_named_so and all(" " not in cell and any(map(str.isdecimal, cell)) for cell in table.cells(column))
 
 
 def _has_a_rival(table: Table, column: int, free: list[int]) -> bool:

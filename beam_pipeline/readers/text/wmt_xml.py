@@ -41,8 +41,10 @@ class WmtXml(TextReader):
 
     def __init__(self, input: Input) -> None:
         super().__init__(input)
-        pairs = [(doc.source, own) for doc in self._documents() if doc.source for own in self._references(doc)]
-        kinds = sorted({(source.language, own.language) for source, own in pairs})
+        pairs = [
+            (doc.source, reference) for doc in self._documents() if doc.source for reference in self._references(doc)
+        ]
+        kinds = sorted({(source.language, reference.language) for source, reference in pairs})
         if len(kinds) != 1:
             found = ", ".join(map("-".join, kinds)) or "no such references"
             raise TpuprepError(
@@ -51,7 +53,7 @@ class WmtXml(TextReader):
         self._pair = kinds[0]
         counts = collections.Counter(id(source) for source, _ in pairs)
         if max(counts.values()) > 1:
-            names = sorted({own.translator for _, own in pairs})
+            names = sorted({reference.translator for _, reference in pairs})
             raise TpuprepError(
                 f"{input.path} has references by {', '.join(names)}. Name one, as in --target-column {names[0]}."
             )
@@ -71,9 +73,9 @@ class WmtXml(TextReader):
         if source and not matching_codes(source, [document.source.language]):
             return []
         return [
-            own
-            for own in document.references
-            if target in (None, own.translator) or matching_codes(target or "", [own.language])
+            reference
+            for reference in document.references
+            if target in (None, reference.translator) or matching_codes(target or "", [reference.language])
         ]
 
     def read(self, section: Section) -> Iterator[Row]:
@@ -82,7 +84,7 @@ class WmtXml(TextReader):
             if not document.source or document.source.language != self._pair[0]:
                 continue
             references = self._references(document)
-            targets = {number: "".join(pieces) for own in references for number, _, pieces in own.segments}
+            targets = {number: "".join(pieces) for reference in references for number, _, pieces in reference.segments}
             for number, line, pieces in document.source.segments:
                 name = f"{self.input.prefix}{storage.name_of(path)}:{document.attributes.get('id')}#{number}"
                 row = {"id": name, "location": f"{path}:{line}", "line": line, "source": "".join(pieces).strip()}

@@ -4,8 +4,10 @@ import ctypes
 import multiprocessing
 import os
 import signal
+import threading
 import traceback
 from multiprocessing.connection import Connection
+from typing import Any
 
 from beam_pipeline.runners.local.harness import Bundle, Elements, Harness, SideInputs
 from tpuprep.errors import Crash, TpuprepError
@@ -14,13 +16,15 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Fork:
-    """A `Harness` in another process. Make it on the main thread, before TensorFlow has run anything."""
+    """A `Harness` in another process. Make it on the main thread, before TensorFlow has run anything.
 
-    def __init__(self) -> None:
+    With a `server`, which is a context of `multiprocessing`, it is forked from that one's process at any time.
+    """
+
+    def __init__(self, server: Any = None) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
-        self._process = multiprocessing.get_context("fork").Process(
-            target=_serve, args=(theirs, os.getpid()), daemon=True
-        )
+        context = server or multiprocessing.get_context("fork")
+        self._process = context.Process(target=_serve, args=(theirs, None if server else os.getpid()), daemon=True)
         self._process.start()
         theirs.close()
 
@@ -49,9 +53,19 @@ class Fork:
         )
 
 
-def _serve(pipe: Connection, parent: int) -> None:
-    # An orphan would go on writing after the parent's lock on the output is gone.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def _end_with_launcher() -> None:
+    launcher = multiprocessing.parent_process()
+    assert launcher is not None
+    launcher.join()
+    os._exit(1)
+
+
+def _serve(pipe: Connection, parent: int | None) -> None:
+    # An orphan would go on writing after the launcher's lock on the output is gone.
+    if parent:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    else:
+        threading.Thread(target=_end_with_launcher, daemon=True).start()
     for stop in (signal.SIGINT, signal.SIGTERM):  # These reach the whole group, and the parent answers them.
         signal.signal(stop, signal.SIG_IGN)
     harness = Harness()
@@ -60,7 +74,7 @@ def _serve(pipe: Connection, parent: int) -> None:
         pipe.send(key)
         return pipe.recv_bytes()
 
-    while os.getppid() == parent:
+    while parent in (None, os.getppid()):
         bundle = pipe.recv()
         try:
             answer: Elements | Exception = harness.run(bundle, side_input)

@@ -1,9 +1,13 @@
 """A run on this machine, with workers in forked processes where that is safe, and otherwise in threads."""
 
 import collections
+import concurrent.futures
+import contextlib
+import dataclasses
 import tempfile
 import threading
 import traceback
+from collections.abc import Sequence
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
@@ -12,7 +16,9 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from beam_pipeline.dataset import staging
 from beam_pipeline.dataset.workspace import Workspace, abandoned
 from beam_pipeline.files import storage
+from beam_pipeline.models.choice import ModelChoice, try_model
 from beam_pipeline.runners.base import Runner, Watcher
+from beam_pipeline.runners.local import model_server
 from beam_pipeline.runners.local.dealer import Dealer, Worker
 from beam_pipeline.runners.local.forks import Fork
 from beam_pipeline.runners.local.harness import Harness
@@ -20,6 +26,7 @@ from beam_pipeline.settings.machine import cores
 from beam_pipeline.stages.base import error_in
 
 _POLL_SECONDS = 0.2
+_MOST_COPIES, _ON_A_GPU = 8, 2  # Of a model. Further cores become its threads.
 
 
 class Local(Runner):
@@ -30,6 +37,7 @@ class Local(Runner):
         direct = PipelineOptions(beam_args).view_as(DirectOptions)
         given = any(argument.startswith("--direct_num_workers") for argument in beam_args)
         self._count = workers or (given and direct.direct_num_workers) or cores()
+        self._is_count_given, self._copies = bool(workers or given), 1
         self._workers: list[Worker] = []
         if direct.direct_running_mode == "in_memory":  # In any other mode, Beam starts workers of its own.
             self.callback(self._stop_workers)
@@ -43,9 +51,27 @@ class Local(Runner):
     def run(
         self, name: str, stages: beam.PTransform, workspace: Workspace, total: int | None = None, last: bool = False
     ) -> bool:
+        return self._run_on(self._workers, name, stages, workspace, total)
+
+    def placed(self, model: ModelChoice) -> ModelChoice:
+        """The model is fetched and tried here, once, and not by all the workers at a time."""
+        model_server.start()
+        with concurrent.futures.ProcessPoolExecutor(1, model_server.CONTEXT) as trial:
+            has_gpu = trial.submit(try_model, model).result()
+        self._copies = self._count if self._is_count_given else min(self._count, _ON_A_GPU if has_gpu else _MOST_COPIES)
+        return dataclasses.replace(model, threads=max(cores() // self._copies, 1))
+
+    def run_model(self, name: str, stages: beam.PTransform, workspace: Workspace, total: int) -> None:
+        with contextlib.ExitStack() as running:
+            forks = [running.enter_context(contextlib.closing(Fork(model_server.CONTEXT))) for _ in range(self._copies)]
+            self._run_on(forks, name, stages, workspace, total)
+
+    def _run_on(
+        self, workers: Sequence[Worker], name: str, stages: beam.PTransform, workspace: Workspace, total: int | None
+    ) -> bool:
         options = PipelineOptions(self.beam_args, save_main_session=False)
-        options.view_as(DirectOptions).direct_num_workers = 1 if self._workers else self._count
-        pipeline = beam.Pipeline(Dealer(self._workers) if self._workers else FnApiRunner(), options)
+        options.view_as(DirectOptions).direct_num_workers = 1 if workers else self._count
+        pipeline = beam.Pipeline(Dealer(workers) if workers else FnApiRunner(), options)
         pipeline | name.capitalize() >> stages
 
         storage.write(self._progress_file, b"")
