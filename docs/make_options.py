@@ -1,10 +1,11 @@
 """Writes options.md from the settings' declarations. Usage: python docs/make_options.py"""
 
 import dataclasses
+import re
 from pathlib import Path
 
 from beam_pipeline.settings import JOBS
-from beam_pipeline.settings.options import flag
+from beam_pipeline.settings.options import COLUMN, flag
 from beam_pipeline.settings.segment import SegmentSettings
 from launch.arguments import COMMAND_FLAGS, help_of, value_of
 
@@ -13,6 +14,7 @@ INTRODUCTION = """# Options
 Made from `beam_pipeline/settings/` by `make generated`.
 
 - A switch such as `--ctc` has the opposite `--no-ctc`. Nothing may be abbreviated.
+- A `COLUMN` is a name, or a number from 1. [`none` turns it off](inputs.md#columns), unless the job needs it.
 - Beam's own options pass through in Beam's spelling. An option that neither knows is an error. `--update` is
   tpuprep's: Beam's is for streaming jobs.
 - Exit status: 0 done, 1 failed, 2 bad usage, 130 interrupted.
@@ -48,7 +50,7 @@ def page() -> str:
         f"\n## For {jobs}\n\n| Option | Meaning |\n|---|---|\n" + "\n".join(lines) + "\n"
         for jobs, lines in rows.items()
     )
-    return INTRODUCTION + "".join(tables)
+    return INTRODUCTION + re.sub(f": {COLUMN}(, or none)?", "", "".join(tables))  # The introduction says that once.
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ class CommitPlan:
         moves: Where each file comes from.
         remove: The files of the old dataset that nothing replaces.
         copies: In a change, the files that are replaced, with their copies in the build.
-        interim: In a change, the manifest that holds while those are replaced.
+        interim: In a change, the manifest that holds while those are replaced. It names the copies, since the rejects,
+            the findings and the report keep their names and cannot be replaced in the same step as `dataset.json`.
     """
 
     output: str

@@ -1,4 +1,8 @@
-"""Learning what the files of a corpus hold, for a change to a dataset."""
+"""Learning what the files of a corpus hold, for a change to a dataset.
+
+A change has to know a file before it decides whether to decode it. A new dataset spares that read, and hashes each
+file while it decodes it.
+"""
 
 import numpy as np
 import pyarrow as pa
