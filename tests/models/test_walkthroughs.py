@@ -14,7 +14,8 @@ from tests.models.running import REPOSITORY, news, run, utterances
 def follow(heading, folder):
     """The two texts that it prints at its end."""
     page = (REPOSITORY / "docs/walkthroughs.md").read_text().replace("whisper-small", "whisper-tiny")
-    commands, code = re.search(rf"## {heading}.*?```sh\n(.*?)```.*?```python\n(.*?)```", page, re.S).groups()
+    before, code = re.search(rf"## {heading}(.*?)```python\n(.*?)```", page, re.S).groups()
+    commands = "".join(re.findall(r"```sh\n(.*?)```", before, re.S))
     for words in filter(None, (shlex.split(line, comments=True) for line in commands.replace("\\\n", "").splitlines())):
         run(*words, cwd=folder)
     printed = run("python", "-c", code.replace("max_steps=1000", "max_steps=1"), cwd=folder)
