@@ -32,7 +32,7 @@ from beam_pipeline.stages.read import ReadInputs
 from beam_pipeline.stages.unpack import UnpackArchives, unpacked_paths
 from beam_pipeline.stages.write import WriteBuild
 from tpuprep.errors import TpuprepError, UsageError, counted
-from tpuprep.manifest import Manifest, has_catalog, unused_lines
+from tpuprep.manifest import Manifest, has_catalog, removed_examples, unused_lines
 
 
 def run(settings: Settings, beam_args: Sequence[str] = ()) -> Manifest | None:
@@ -135,7 +135,7 @@ def _run(
         raise TpuprepError(
             f"{cause}. Pass {update}--overwrite to make the dataset again, or --append to add what is new."
         )
-    if old and (removed := sum(sum(entry["removed"].values()) for entry in old.get("removals", ()))):
+    if old and (removed := removed_examples(old)):
         watcher.say(
             f"Warning: {counted(removed, 'example')} had been removed from {output}. A new dataset does not know that, "
             "and has those that are still in the corpus."

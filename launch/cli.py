@@ -73,10 +73,7 @@ def main(argv: Sequence[str], own_process: bool = False) -> int:
 
 
 def _job(parsed: argparse.Namespace, own_process: bool) -> int:
-    fork = own_process and process.may_fork(parsed.beam_args)
-    if own_process:
-        process.tune(parsed.settings.local_workers, fork)
-    with process.importing(parsed.settings) if own_process else contextlib.nullcontext():
+    with process.starting(own_process, parsed.settings.local_workers, parsed.beam_args, parsed.settings) as fork:
         from beam_pipeline.driver import watched_run
         from beam_pipeline.dry_run import estimate
         from launch.progress import Progress

@@ -12,10 +12,7 @@ from tpuprep.errors import UsageError
 
 def run(parsed: argparse.Namespace, own_process: bool) -> int:
     _check(parsed)
-    fork = own_process and process.may_fork(parsed.beam_args)
-    if own_process:
-        process.tune(parsed.local_workers, fork)
-    with process.importing(None) if own_process else contextlib.nullcontext():
+    with process.starting(own_process, parsed.local_workers, parsed.beam_args) as fork:
         from beam_pipeline import editing
         from beam_pipeline.rows.selection import Selection
         from launch.progress import Progress

@@ -17,12 +17,10 @@ def run(parsed: argparse.Namespace, own_process: bool) -> int:
         process.prepare_models()
     model_server.start()  # Before `tune` hides the GPU from this process.
     workers = parsed.settings.local_workers if parsed.command == "segment" else parsed.local_workers
-    fork = own_process and process.may_fork(parsed.beam_args)
     with contextlib.ExitStack() as running:
         if own_process:
             running.callback(model_server.clean_up)
-            process.tune(workers, fork)
-        with process.importing(None) if own_process else contextlib.nullcontext():
+        with process.starting(own_process, workers, parsed.beam_args) as fork:
             from beam_pipeline import editing, scoring
             from beam_pipeline.segmenting.run import segment
             from launch.progress import Progress

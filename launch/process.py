@@ -58,6 +58,20 @@ def tune(workers: int | None, fork: bool) -> None:
 
 
 @contextlib.contextmanager
+def starting(
+    is_ours: bool, workers: int | None, beam_args: Sequence[str], settings: Settings | None = None
+) -> Iterator[bool]:
+    """Import the pipeline within it. It gives whether workers may be forked, and leaves a caller's process as it is."""
+    if not is_ours:
+        yield False
+        return
+    fork = may_fork(beam_args)
+    tune(workers, fork)
+    with importing(settings):
+        yield fork
+
+
+@contextlib.contextmanager
 def importing(settings: Settings | None) -> Iterator[None]:
     """Imports make millions of objects that live for good; collecting among them is a fifth of start-up.
 

@@ -1,14 +1,17 @@
 """What the tests of updates, removals and subsets share."""
 
+import contextlib
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
+import pytest
 
 import tpuprep
 from beam_pipeline.dataset import verify
+from beam_pipeline.files import storage
 from tests.helpers import RATE, command, findings, records, rejects, snapshot, write
 
 NOUNS = "heron kettle lantern orchard pebble ribbon saddle thimble violin walnut".split()  # noqa: SIM905
@@ -145,3 +148,22 @@ def files_that_hold(folder, text):
         for path, (content, _) in snapshot(folder).items()
     }
     return sorted(name for name, content in contents.items() if text.encode() in content)
+
+
+@contextlib.contextmanager
+def states_during_commit(out, folder):
+    """A list that gains a copy of `out`, made in `folder`, before each step of a commit."""
+    states = []
+
+    def keeping_the_state_before(step):
+        def watched(*given):
+            if (out / ".staging/commit.json").exists():
+                states.append(shutil.copytree(out, folder / f"state-{len(states)}"))
+            return step(*given)
+
+        return watched
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("move", "copy", "remove", "remove_tree"):
+            patch.setattr(storage, name, keeping_the_state_before(getattr(storage, name)))
+        yield states

@@ -75,6 +75,11 @@ def require_catalog(manifest: Manifest, directory: str) -> None:
         )
 
 
+def removed_examples(manifest: Manifest) -> int:
+    """How many all its removals and subsets have taken out."""
+    return sum(sum(entry["removed"].values()) for entry in manifest.get("removals", ()))
+
+
 def no_dataset(directory: str, unfinished: bool) -> TpuprepError:
     """The error for a folder without a manifest."""
     if unfinished:

@@ -3,12 +3,12 @@
 import io
 from collections.abc import Iterable, Iterator
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from beam_pipeline.dataset.output import checksum_of, write_listed
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.files import storage
 from beam_pipeline.jobs.catalog import DROPPED
@@ -34,7 +34,7 @@ def read(file: File, job: Job) -> Rows:
     assert job.earlier is not None
     path = f"{job.earlier.directory}/{file['path']}"
     content = storage.read(path) if storage.stat(path) else b""
-    if f"{google_crc32c.value(content):08x}" != file["crc32c"]:
+    if checksum_of(content) != file["crc32c"]:
         raise TpuprepError(f"{path} is missing or damaged. Restore it, or {job.earlier.way_out}.")
     return job.catalog.rows_of(pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False))
 
@@ -42,8 +42,7 @@ def read(file: File, job: Job) -> Rows:
 def write(table: pa.Table, folder: str, path: str) -> File:
     """Dictionaries and statistics would take longer than all the rest, and the files are small."""
     pq.write_table(table, file := io.BytesIO(), compression=_COMPRESSION, use_dictionary=False, write_statistics=False)
-    storage.write(f"{folder}/{path}", content := file.getvalue())
-    return {"path": path, "bytes": len(content), "crc32c": f"{google_crc32c.value(content):08x}"}
+    return write_listed(folder, path, file.getvalue())
 
 
 def as_catalogued(rows: Rows, job: Job) -> Rows:

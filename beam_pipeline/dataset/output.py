@@ -34,6 +34,16 @@ def checksum(path: str) -> str:
     return f"{value:08x}"
 
 
+def checksum_of(content: bytes) -> str:
+    return f"{google_crc32c.value(content):08x}"
+
+
+def write_listed(folder: str, path: str, content: bytes) -> File:
+    """Writes a file, and gives its entry for the manifest."""
+    storage.write(f"{folder}/{path}", content)
+    return {"path": path, "bytes": len(content), "crc32c": checksum_of(content)}
+
+
 def file_entry(folder: str, path: str) -> File:
     """How `dataset.json` lists a file."""
     entry = storage.stat(f"{folder}/{path}")

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 from beam_pipeline.dataset import graph_files
 from beam_pipeline.dataset.build import Build
 from beam_pipeline.dataset.layout import Layout, ShardPlace
-from beam_pipeline.dataset.output import damage
+from beam_pipeline.dataset.output import damage, write_listed
 from beam_pipeline.dataset.records import ShardContent
 from beam_pipeline.dataset.tfrecords import RecordWriter
 from beam_pipeline.files import storage
@@ -100,8 +99,7 @@ def write_records(batches: Iterable[Sequence[pa.Array]], place: ShardPlace, buil
             writer.write(records)
             storage.release(file)
         written: File = {"path": name, **writer.close()}
-    storage.write(f"{build.folder}/{name}.offsets", offsets := writer.offsets())
-    return written, {"path": f"{name}.offsets", "bytes": len(offsets), "crc32c": f"{google_crc32c.value(offsets):08x}"}
+    return written, write_listed(build.folder, f"{name}.offsets", writer.offsets())
 
 
 def _write(rows: Rows, place: ShardPlace, build: Build, layout: Layout) -> Receipt:

@@ -14,11 +14,21 @@ from beam_pipeline import IndexExamples, KeywordsSettings, WriteDataset
 from beam_pipeline.dataset import verify
 from beam_pipeline.dataset.findings import SAMPLES
 from beam_pipeline.dataset.moves import finish_commit
-from beam_pipeline.files import storage
 from beam_pipeline.jobs.resolved import resolve
 from beam_pipeline.settings import JOBS
 from tests import samples, stand_ins
-from tests.changing import NOUNS, assert_catalog_is_true, copy_of, noise, pair, phrase, refused, shards_of, srt
+from tests.changing import (
+    NOUNS,
+    assert_catalog_is_true,
+    copy_of,
+    noise,
+    pair,
+    phrase,
+    refused,
+    shards_of,
+    srt,
+    states_during_commit,
+)
 from tests.changing import table as write_table
 from tests.helpers import by_id, command, findings, numpy_stft, prepare, records, rejects, snapshot, tone, write
 from tpuprep import audio
@@ -261,24 +271,14 @@ def test_thinning_keeps_its_share_and_its_choice_when_clips_are_renamed(tmp_path
     assert data.manifest["splits"]["train"]["labels"] == {"_unknown_": 8, "yes": 8}
 
 
-def test_a_stop_at_any_step_of_the_commit_leaves_the_old_dataset_or_the_new_one_whole(made, tmp_path, monkeypatch):
-    out, states = copy_of(made("keywords"), tmp_path), []
+def test_a_stop_at_any_step_of_the_commit_leaves_the_old_dataset_or_the_new_one_whole(made, tmp_path):
+    out = copy_of(made("keywords"), tmp_path)
     for name in ("train/low/a", "test/low/b"):
         write(tmp_path / f"in/{name}.wav", tone())
     write(tmp_path / "in/train/low/bad.wav", b"")
     arguments = ["--input", tmp_path / "in/train", "--input", f"test={tmp_path}/in/test", "--append"]
 
-    def keeping_the_state_before(step):
-        def watched(*given):
-            if (out / ".staging/commit.json").exists():
-                states.append(shutil.copytree(out, tmp_path / f"state-{len(states)}"))
-            return step(*given)
-
-        return watched
-
-    with monkeypatch.context() as patch:
-        for name in ("move", "copy", "remove", "remove_tree"):
-            patch.setattr(storage, name, keeping_the_state_before(getattr(storage, name)))
+    with states_during_commit(out, tmp_path) as states:
         final = prepare("keywords", out, *arguments).manifest
     assert {sum(tpuprep.load(state).splits.values()) for state in states} == {40, 42}
     assert len(states) > 7

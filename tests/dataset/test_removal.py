@@ -9,7 +9,6 @@ import pytest
 import tpuprep
 from beam_pipeline.dataset import verify
 from beam_pipeline.dataset.moves import finish_commit
-from beam_pipeline.files import storage
 from tests import stand_ins
 from tests.changing import (
     assert_catalog_is_true,
@@ -24,6 +23,7 @@ from tests.changing import (
     phrase,
     refused,
     srt,
+    states_during_commit,
     table,
 )
 from tests.helpers import Page, assert_same_records, by_id, findings, prepare, reasons, records, snapshot, write
@@ -192,20 +192,10 @@ def test_one_window_of_a_long_clip_stays_out_and_noise_goes_with_its_files(tmp_p
         assert "Nothing has changed" in refused(out, "keywords", "--output", out, *given, flag, status=0)
 
 
-def test_a_stop_at_any_step_of_the_commit_leaves_the_old_dataset_or_the_new_one_whole(made, tmp_path, monkeypatch):
-    out, states = copy_of(made("arrays"), tmp_path), []
+def test_a_stop_at_any_step_of_the_commit_leaves_the_old_dataset_or_the_new_one_whole(made, tmp_path):
+    out = copy_of(made("arrays"), tmp_path)
 
-    def keeping_the_state_before(step):
-        def watched(*given):
-            if (out / ".staging/commit.json").exists():
-                states.append(shutil.copytree(out, tmp_path / f"state-{len(states)}"))
-            return step(*given)
-
-        return watched
-
-    with monkeypatch.context() as patch:
-        for name in ("move", "copy", "remove", "remove_tree"):
-            patch.setattr(storage, name, keeping_the_state_before(getattr(storage, name)))
+    with states_during_commit(out, tmp_path) as states:
         done("remove", out, "--where", "id IN ('arrays.npz:1', 'arrays.npz:2')")
     assert {len(tpuprep.load(state).table()) for state in states} == {40, 38}
     assert "interrupted commit is finished" in done("remove", states[0], "--where", "id = 'arrays.npz:1'")

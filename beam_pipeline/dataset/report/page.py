@@ -14,7 +14,16 @@ from beam_pipeline.dataset.report.examples import ExampleViews
 from beam_pipeline.dataset.report.templates import filled
 from beam_pipeline.files import storage
 from tpuprep.features.conventions import conventions
-from tpuprep.manifest import MANIFEST, REJECTS, TRAIN, Manifest, has_catalog, score_lines, unused_lines
+from tpuprep.manifest import (
+    MANIFEST,
+    REJECTS,
+    TRAIN,
+    Manifest,
+    has_catalog,
+    removed_examples,
+    score_lines,
+    unused_lines,
+)
 
 _REJECTS_SHOWN = 20
 _SPLITS_SHOWN = 30
@@ -71,7 +80,7 @@ def render(
         "findings": findings,
         "samples": samples,
         "has_audio": examples.has_played,
-        "removed": sum(sum(entry["removed"].values()) for entry in manifest.get("removals", ())),
+        "removed": removed_examples(manifest),
         "rejects": [json.loads(line) for line in rejects],
         "commands": list(_commands(manifest, output)),
     }
